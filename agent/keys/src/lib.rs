@@ -1,0 +1,10 @@
+//! An AS's key files, the schedule of its reservation secrets, and careful reading and writing of small files.
+
+#![forbid(unsafe_code)]
+
+pub mod file;
+mod master;
+mod schedule;
+
+pub use master::{KeyError, MasterKeys, load_master_key};
+pub use schedule::{PeriodError, ReservationSecrets, SecretSchedule};
