@@ -1,0 +1,126 @@
+//! What a lab holds, written down for the commands that come after `up`.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::{fs, io};
+
+use fulmar_wire::{Bandwidth, IsdAs, ScionSocketAddr};
+use serde::{Deserialize, Serialize};
+
+use super::error::{Doing, Error};
+use super::layout::Layout;
+use super::wiring;
+use crate::network::Name;
+use crate::plan::{Plan, PlannedPath};
+
+const VERSION: u32 = 1;
+
+/// The nodes, queues and paths of a lab.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Inventory {
+    version: u32,
+    /// Every router and host.
+    pub nodes: Vec<NodeEntry>,
+    /// Both directions of every rated link.
+    pub queues: Vec<QueueEntry>,
+    /// The paths between every two ASes, shortest first.
+    pub paths: Vec<PathEntry>,
+}
+
+/// A router or a host.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NodeEntry {
+    /// Its name, which is also that of its namespace.
+    pub name: Name,
+    /// The name of its AS.
+    #[serde(rename = "as")]
+    pub as_name: Name,
+    /// The address of its AS.
+    pub isd_as: IsdAs,
+    /// Its address on the LAN of its AS.
+    pub ip: IpAddr,
+    /// Its configuration file, if it is a router.
+    pub config: Option<PathBuf>,
+}
+
+/// The FIFO in one direction of a rated link.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct QueueEntry {
+    /// The end that sends into it, as `ROUTER#INTERFACE`.
+    pub from: String,
+    /// How fast it drains.
+    pub rate: Bandwidth,
+    /// The namespace in the middle of the link.
+    pub namespace: String,
+    /// The device there that has the queue.
+    pub device: String,
+}
+
+/// A path file.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PathEntry {
+    /// The name of the source AS.
+    pub from: Name,
+    /// The name of the destination AS.
+    pub to: Name,
+    /// Its ASes and interfaces, such as `a 1>2 b 3>1 c`.
+    pub route: String,
+    /// Where it is.
+    pub file: PathBuf,
+}
+
+impl NodeEntry {
+    /// The SCION address of one of its UDP ports.
+    pub fn scion_address(&self, port: u16) -> ScionSocketAddr {
+        ScionSocketAddr::new(self.isd_as, SocketAddr::new(self.ip, port))
+    }
+}
+
+impl Inventory {
+    pub(super) fn new(layout: &Layout, plan: &Plan, paths: &[PlannedPath]) -> Self {
+        let ases = plan.network().ases();
+        let nodes = plan.nodes().iter().map(|node| {
+            let home = &ases[node.as_index];
+            NodeEntry {
+                name: node.name.clone(),
+                as_name: home.name.clone(),
+                isd_as: home.isd_as,
+                ip: node.address.addr(),
+                config: node.is_router.then(|| layout.config(&home.name, &node.name)),
+            }
+        });
+        let queues = plan.network().links().iter().filter_map(|link| {
+            let rate = link.rate?;
+            Some([0, 1].map(|side| QueueEntry {
+                from: format!("{}#{}", link.ends[side].router, link.ends[side].interface),
+                rate,
+                namespace: wiring::wire_name(link),
+                device: wiring::wire_port(1 - side),
+            }))
+        });
+        let paths = paths.iter().map(|planned| PathEntry {
+            from: planned.from.clone(),
+            to: planned.to.clone(),
+            route: planned.route.clone(),
+            file: layout.path_file(planned),
+        });
+        Self { version: VERSION, nodes: nodes.collect(), queues: queues.flatten().collect(), paths: paths.collect() }
+    }
+
+    pub(super) fn load(layout: &Layout) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let path = layout.inventory();
+        let reading = format!("read {}", path.display());
+        let json = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Error::NoLab(layout.root().into())),
+            other => other.doing(&reading)?,
+        };
+        match serde_json::from_slice::<Versioned>(&json).doing(&reading)?.version {
+            VERSION => serde_json::from_slice(&json).doing(&reading),
+            version => Err(Error::UnknownVersion { path, version }),
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! A plan, built on this machine from network namespaces and veths.
+//!
+//! No device of a lab lies in the machine's own namespace, and every file and mount lies in the lab's directory. So
+//! any number of labs can run side by side, and removing one leaves nothing.
+
+mod error;
+mod files;
+mod interrupt;
+mod inventory;
+mod layout;
+mod netns;
+mod process;
+mod queue;
+mod router;
+mod teardown;
+mod wiring;
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::process::Command;
+
+use nix::mount::{MsFlags, mount};
+use nix::unistd::Uid;
+
+use crate::plan::Plan;
+use error::Doing;
+use files::Files;
+use layout::Layout;
+use netns::Netns;
+
+pub use error::Error;
+pub use interrupt::Interrupt;
+pub use inventory::{Inventory, NodeEntry, PathEntry, QueueEntry};
+pub use nix::sys::signal::Signal;
+pub use queue::QueueReading;
+pub use router::Router;
+
+/// A running lab. It outlives this value and the process, until [`Lab::down`].
+#[derive(Debug)]
+pub struct Lab {
+    layout: Layout,
+    inventory: Inventory,
+}
+
+impl Lab {
+    /// Builds a plan in `dir`, which must not exist, and returns once its routers forward. `fulmar` is the program
+    /// that they run. A failure or an interrupt removes all that was built.
+    pub fn up(plan: &Plan, dir: &Path, fulmar: &Path, interrupt: &Interrupt) -> Result<Self, Error> {
+        let layout = Layout::new(dir)?;
+        require_root()?;
+        let files = Files::mint(plan)?;
+        let lab = Self { inventory: Inventory::new(&layout, plan, files.paths()), layout };
+
+        // Only root may enter it, for it holds the master keys.
+        match DirBuilder::new().mode(0o700).create(dir) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Err(Error::Exists(dir.into())),
+            created => created.doing(format_args!("create {}", dir.display()))?,
+        }
+        if let Err(error) = lab.build(plan, &files, fulmar, interrupt) {
+            teardown::remove(&lab.layout)?;
+            // Ctrl-C also reaches `ip` and the like, whose failure is then not the cause.
+            interrupt.check()?;
+            return Err(error);
+        }
+        Ok(lab)
+    }
+
+    fn build(&self, plan: &Plan, files: &Files, fulmar: &Path, interrupt: &Interrupt) -> Result<(), Error> {
+        files.write(plan, &self.inventory, &self.layout)?;
+        let pins = self.layout.pins();
+        mount(Some("bpf"), &pins, Some("bpf"), MsFlags::empty(), Some("mode=0700"))
+            .doing(format_args!("mount a bpffs on {}", pins.display()))?;
+        wiring::build(self, plan, interrupt)?;
+
+        let routers: Vec<_> = self.routers().collect();
+        routers.iter().try_for_each(|router| router.check(fulmar))?;
+        let agents = routers.iter().map(|router| router.spawn(fulmar)).collect::<Result<Vec<_>, _>>()?;
+        routers.iter().zip(agents).try_for_each(|(router, agent)| router.wait_until_linked(agent, fulmar, interrupt))
+    }
+
+    /// The lab that is in `dir`.
+    pub fn open(dir: &Path) -> Result<Self, Error> {
+        let layout = Layout::new(dir)?;
+        require_root()?;
+        Ok(Self { inventory: Inventory::load(&layout)?, layout })
+    }
+
+    /// Ends every process in the lab in `dir`, and removes its namespaces, pins and directory, even if it was left
+    /// half built. Returns whether there was anything to remove. A directory that is not a lab's is refused.
+    pub fn down(dir: &Path) -> Result<bool, Error> {
+        let layout = Layout::new(dir)?;
+        require_root()?;
+        if !fs::exists(dir).doing(format_args!("look for {}", dir.display()))? {
+            return Ok(false);
+        }
+        if !layout.inventory().is_file() {
+            return Err(Error::NoLab(dir.into()));
+        }
+        teardown::remove(&layout).map(|()| true)
+    }
+
+    /// Its nodes, queues and paths.
+    pub fn inventory(&self) -> &Inventory {
+        &self.inventory
+    }
+
+    /// A router or a host.
+    pub fn node(&self, name: &str) -> Result<&NodeEntry, Error> {
+        find("router or host", name, self.inventory.nodes.iter().map(|node| (node.name.as_str(), node)))
+    }
+
+    /// A router.
+    pub fn router(&self, name: &str) -> Result<Router<'_>, Error> {
+        find("router", name, self.routers().map(|router| (router.name.as_str(), router)))
+    }
+
+    /// The paths between two ASes, shortest first; at least one. A router or a host stands for its AS.
+    pub fn paths(&self, from: &str, to: &str) -> Result<Vec<&PathEntry>, Error> {
+        let as_of = |name| {
+            let nodes = self.inventory.nodes.iter();
+            find(
+                "AS, router or host",
+                name,
+                nodes.flat_map(|node| [(&node.name, &node.as_name), (&node.as_name, &node.as_name)]),
+            )
+        };
+        let ends = (as_of(from)?, as_of(to)?);
+        let paths: Vec<_> = self.inventory.paths.iter().filter(|path| (&path.from, &path.to) == ends).collect();
+        if paths.is_empty() { Err(Error::NoPath { from: from.into(), to: to.into() }) } else { Ok(paths) }
+    }
+
+    /// A command that will run on a router, on a host, or in the namespace of a switch or a wire.
+    pub fn command(&self, namespace: &str, program: impl AsRef<OsStr>) -> Result<Command, Error> {
+        let Inventory { nodes, queues, .. } = &self.inventory;
+        let names = (nodes.iter().flat_map(|node| [node.name.to_string(), wiring::switch_name(&node.as_name)]))
+            .chain(queues.iter().map(|queue| queue.namespace.clone()));
+        find("namespace", namespace, names.map(|name| (name, ())))?;
+        self.netns(namespace).command(program)
+    }
+
+    fn routers(&self) -> impl Iterator<Item = Router<'_>> {
+        self.inventory.nodes.iter().filter_map(|node| {
+            let netns = self.netns(node.name.as_str());
+            Some(Router { name: &node.name, config: node.config.as_deref()?, netns, layout: &self.layout })
+        })
+    }
+
+    fn netns(&self, name: &str) -> Netns {
+        Netns::at(self.layout.namespaces().join(name))
+    }
+}
+
+fn require_root() -> Result<(), Error> {
+    if Uid::effective().is_root() { Ok(()) } else { Err(Error::NotRoot) }
+}
+
+/// Looks up a name that the user typed. The error lists those that would have worked.
+fn find<T>(what: &'static str, name: &str, named: impl Iterator<Item = (impl ToString, T)>) -> Result<T, Error> {
+    let mut known: BTreeMap<_, _> = named.map(|(name, item)| (name.to_string(), item)).collect();
+    known.remove(name).ok_or_else(|| Error::UnknownName {
+        what,
+        name: name.into(),
+        known: Vec::from_iter(known.into_keys()).join(", "),
+    })
+}

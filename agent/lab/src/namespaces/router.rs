@@ -1,0 +1,152 @@
+//! Starting and stopping the agent of one router.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+use std::thread;
+use std::time::Instant;
+
+use nix::errno::Errno;
+use nix::sys::signal::Signal;
+use nix::unistd::{Pid, setsid};
+use serde::Deserialize;
+
+use super::Interrupt;
+use super::error::{Doing, Error};
+use super::layout::Layout;
+use super::netns::Netns;
+use super::process::{self, PATIENCE, POLL_INTERVAL};
+use crate::network::Name;
+
+const LOG_LINES_IN_ERROR: usize = 10;
+
+/// A router of a lab.
+#[derive(Debug)]
+pub struct Router<'a> {
+    pub(super) name: &'a Name,
+    pub(super) config: &'a Path,
+    pub(super) netns: Netns,
+    pub(super) layout: &'a Layout,
+}
+
+/// The part of `fulmar status --json` that tells whether a router can forward.
+#[derive(Deserialize)]
+struct Status {
+    links: Vec<LinkStatus>,
+}
+
+#[derive(Deserialize)]
+struct LinkStatus {
+    interface: u16,
+    up: bool,
+    resolved: bool,
+}
+
+impl Router<'_> {
+    /// Its configuration file.
+    pub fn config(&self) -> &Path {
+        self.config
+    }
+
+    /// The file that collects what its agents print.
+    pub fn log(&self) -> PathBuf {
+        self.layout.log(self.name)
+    }
+
+    /// Starts `fulmar run`, and waits until it answers.
+    pub fn start(&self, fulmar: &Path, interrupt: &Interrupt) -> Result<(), Error> {
+        let agent = self.spawn(fulmar)?;
+        self.wait_for(agent, fulmar, interrupt, |_| true)
+    }
+
+    /// Ends the agent with a signal, and waits until it is gone. What it attached goes on forwarding.
+    pub fn stop(&self, signal: Signal) -> Result<(), Error> {
+        let pid = self.pid().ok_or_else(|| Error::Stopped(self.name.clone()))?;
+        process::end(&self.netns, pid, signal)
+    }
+
+    /// Has `fulmar check` judge the settings that the network file passed through.
+    pub(super) fn check(&self, fulmar: &Path) -> Result<(), Error> {
+        match self.ask(fulmar, "check", &[]) {
+            Err(Error::Command { stderr, .. }) => Err(Error::Settings { router: self.name.clone(), stderr }),
+            other => other.map(drop),
+        }
+    }
+
+    pub(super) fn spawn(&self, fulmar: &Path) -> Result<Child, Error> {
+        if self.pid().is_some() {
+            return Err(Error::Running(self.name.clone()));
+        }
+        let starting = format!("start router {}", self.name);
+        let log = File::options().create(true).append(true).open(self.log()).doing(&starting)?;
+        let mut command = self.netns.command(fulmar)?;
+        command.arg("run").arg("--config").arg(self.config);
+        command.stdin(Stdio::null()).stdout(log.try_clone().doing(&starting)?).stderr(log);
+        // SAFETY: `leave_caller` makes two system calls, and neither allocates nor locks.
+        let agent = unsafe { command.pre_exec(leave_caller) }.spawn().doing(&starting)?;
+        fs::write(self.layout.pid_file(self.name), format!("{}\n", agent.id())).doing(&starting)?;
+        Ok(agent)
+    }
+
+    /// Waits until every link of the router is up and knows its neighbour's MAC address.
+    pub(super) fn wait_until_linked(&self, agent: Child, fulmar: &Path, interrupt: &Interrupt) -> Result<(), Error> {
+        self.wait_for(agent, fulmar, interrupt, |link| link.up && link.resolved)
+    }
+
+    fn wait_for(
+        &self,
+        mut agent: Child,
+        fulmar: &Path,
+        interrupt: &Interrupt,
+        is_ready: impl Fn(&LinkStatus) -> bool,
+    ) -> Result<(), Error> {
+        let started = Instant::now();
+        loop {
+            let obstacle = match self.ask(fulmar, "status", &["--json"]) {
+                Ok(json) => {
+                    let status: Status = serde_json::from_slice(&json).doing("read the output of fulmar status")?;
+                    let Some(link) = status.links.iter().find(|link| !is_ready(link)) else { break };
+                    format!("did not reach the neighbour on interface {}", link.interface)
+                }
+                Err(error) => format!("did not become ready ({error})"),
+            };
+            interrupt.check()?;
+            if let Some(exit) = agent.try_wait().doing("wait for a router")? {
+                return Err(self.failure(format!("ended with {exit}")));
+            }
+            if started.elapsed() > PATIENCE {
+                return Err(self.failure(obstacle));
+            }
+            thread::sleep(POLL_INTERVAL);
+        }
+        // Leaves no zombie in a caller that outlives the agent.
+        thread::spawn(move || agent.wait());
+        Ok(())
+    }
+
+    fn ask(&self, fulmar: &Path, subcommand: &str, options: &[&str]) -> Result<Vec<u8>, Error> {
+        self.netns.run(fulmar, [&[subcommand, "--config", &self.config.to_string_lossy()], options].concat())
+    }
+
+    fn pid(&self) -> Option<Pid> {
+        let pid = Pid::from_raw(fs::read_to_string(self.layout.pid_file(self.name)).ok()?.trim().parse().ok()?);
+        self.netns.holds(pid).then_some(pid)
+    }
+
+    fn failure(&self, what: String) -> Error {
+        let log = fs::read_to_string(self.log()).unwrap_or_default();
+        let lines: Vec<_> = log.lines().collect();
+        let log = lines[lines.len().saturating_sub(LOG_LINES_IN_ERROR)..].join("\n");
+        Error::Router { router: self.name.clone(), what, log }
+    }
+}
+
+/// An agent outlives the command that started it, so it must not share that one's terminal, or keep open a pipe or a
+/// lock that the command had inherited.
+fn leave_caller() -> std::io::Result<()> {
+    setsid()?;
+    // SAFETY: it takes no pointer, and only marks descriptors to be closed by the coming exec.
+    Errno::result(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) })?;
+    Ok(())
+}

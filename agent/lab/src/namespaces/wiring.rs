@@ -1,0 +1,142 @@
+//! Namespaces, veths, bridges and queues.
+//!
+//! ```text
+//! host         switch.AS          router          wire.ROUTER.N        router
+//! eth0 ---- to-HOST  to-ROUTER ---- int0  extN ---- end0    end1 ---- extM
+//!              '- bridge -'                          '-bridge-'
+//! ```
+//!
+//! A link without a rate has no namespace in its middle.
+
+use std::num::NonZeroUsize;
+use std::thread;
+
+use fulmar_wire::Bandwidth;
+use ipnet::IpNet;
+
+use super::error::Error;
+use super::netns::Netns;
+use super::{Interrupt, Lab};
+use crate::network::{End, Link, Name};
+use crate::plan::Plan;
+
+const BRIDGE: &str = "bridge";
+/// Preamble, checksum and the gap between frames: what Ethernet spends on a frame beyond the bytes that Linux sees.
+pub(super) const FRAME_OVERHEAD: u64 = 24;
+const MAX_QUEUES: usize = 4;
+
+/// One end of a veth pair.
+struct Device<'a> {
+    netns: &'a Netns,
+    name: String,
+}
+
+/// The namespace that holds the LAN of an AS.
+pub(super) fn switch_name(as_name: &Name) -> String {
+    format!("switch.{as_name}")
+}
+
+/// The namespace in the middle of a rated link, named after its first end.
+pub(super) fn wire_name(link: &Link) -> String {
+    let End { router, interface, .. } = &link.ends[0];
+    format!("wire.{router}.{interface}")
+}
+
+/// The device in a wire's namespace that faces one end of the link, and so queues what the other end sends.
+pub(super) fn wire_port(side: usize) -> String {
+    format!("end{side}")
+}
+
+pub(super) fn build(lab: &Lab, plan: &Plan, interrupt: &Interrupt) -> Result<(), Error> {
+    for as_index in 0..plan.network().ases().len() {
+        interrupt.check()?;
+        build_lan(lab, plan, as_index)?;
+    }
+    for link_index in 0..plan.network().links().len() {
+        interrupt.check()?;
+        build_link(lab, plan, link_index)?;
+    }
+    Ok(())
+}
+
+fn build_lan(lab: &Lab, plan: &Plan, as_index: usize) -> Result<(), Error> {
+    let this = &plan.network().ases()[as_index];
+    let switch = create_switch(lab, &switch_name(&this.name))?;
+    for node in plan.nodes().iter().filter(|node| node.as_index == as_index) {
+        let netns = lab.netns(node.name.as_str());
+        netns.create()?;
+        let nic = Device { netns: &netns, name: if node.is_router { "int0" } else { "eth0" }.into() };
+        let port = Device { netns: &switch, name: format!("to-{}", node.name) };
+        nic.connect(&port, this.mtu)?;
+        port.join_bridge()?;
+        if node.is_router {
+            port.accept_redirects()?;
+        }
+        nic.bring_up(node.address)?;
+    }
+    Ok(())
+}
+
+fn build_link(lab: &Lab, plan: &Plan, link_index: usize) -> Result<(), Error> {
+    let link = &plan.network().links()[link_index];
+    let routers = link.ends.each_ref().map(|end| lab.netns(end.router.as_str()));
+    let nics = [0, 1].map(|side| Device { netns: &routers[side], name: format!("ext{}", link.ends[side].interface) });
+    if let Some(rate) = link.rate {
+        // A redirected frame skips the router's own qdisc, so the queue has to be one hop further on.
+        let wire = create_switch(lab, &wire_name(link))?;
+        for (side, nic) in nics.iter().enumerate() {
+            let port = Device { netns: &wire, name: wire_port(side) };
+            nic.connect(&port, link.mtu)?;
+            port.limit(rate)?;
+            port.join_bridge()?;
+            port.accept_redirects()?;
+        }
+    } else {
+        nics[0].connect(&nics[1], link.mtu)?;
+        // A router in generic mode, or none at all, would not take what its neighbour redirects.
+        nics.iter().try_for_each(Device::accept_redirects)?;
+    }
+    nics.iter().enumerate().try_for_each(|(side, nic)| nic.bring_up(plan.link_address(link_index, side)))
+}
+
+fn create_switch(lab: &Lab, name: &str) -> Result<Netns, Error> {
+    let netns = lab.netns(name);
+    netns.create()?;
+    // With snooping, neighbour discovery would depend on which listener reports the bridge has seen.
+    netns.run("ip", ["link", "add", "name", BRIDGE, "up", "type", "bridge", "mcast_snooping", "0"])?;
+    Ok(netns)
+}
+
+impl Device<'_> {
+    /// Creates this device and its peer. Like a real NIC they have several queues, so that CPUs forward at once.
+    fn connect(&self, peer: &Self, mtu: u16) -> Result<(), Error> {
+        let queues = thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MAX_QUEUES).to_string();
+        let mtu = mtu.to_string();
+        let shape = ["mtu", &mtu, "numtxqueues", &queues, "numrxqueues", &queues];
+        let peer_netns = peer.netns.path().to_string_lossy();
+        let near = ["link", "add", "name", &self.name];
+        let far = ["type", "veth", "peer", "name", &peer.name, "netns", &peer_netns];
+        self.netns.run("ip", [&near[..], &shape, &far, &shape].concat()).map(drop)
+    }
+
+    fn join_bridge(&self) -> Result<(), Error> {
+        self.netns.run("ip", ["link", "set", "dev", &self.name, "master", BRIDGE, "up"]).map(drop)
+    }
+
+    fn bring_up(&self, address: IpNet) -> Result<(), Error> {
+        self.netns.run("ip", ["address", "add", &address.to_string(), "dev", &self.name])?;
+        self.netns.run("ip", ["link", "set", "dev", &self.name, "up"]).map(drop)
+    }
+
+    /// A frame that XDP redirects into a veth vanishes unless the receiving end has GRO or a program of its own.
+    fn accept_redirects(&self) -> Result<(), Error> {
+        self.netns.run("ethtool", ["--features", &self.name, "gro", "on"]).map(drop)
+    }
+
+    /// Makes the device a FIFO of 50 ms that drains at `rate`.
+    fn limit(&self, rate: Bandwidth) -> Result<(), Error> {
+        let (rate, overhead) = (format!("{}bit", rate.bps()), FRAME_OVERHEAD.to_string());
+        let fifo = ["tbf", "rate", &rate, "burst", "16k", "latency", "50ms", "overhead", &overhead];
+        self.netns.run("tc", ["qdisc", "add", "dev", &self.name, "root"].into_iter().chain(fifo)).map(drop)
+    }
+}

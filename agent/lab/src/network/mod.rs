@@ -1,0 +1,180 @@
+//! The network file: which ASes there are, what is in them and how they are linked.
+
+mod check;
+mod file;
+mod name;
+#[cfg(test)]
+mod tests;
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use fulmar_wire::{Bandwidth, InterfaceId, IsdAs, LinkType};
+use serde::Deserialize;
+use toml::Table;
+
+pub use check::{Fault, Problem};
+pub use name::{BadName, Name};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// A network file that could not be used.
+#[derive(Debug, thiserror::Error)]
+#[error("network file {}", path.display())]
+pub struct Error {
+    path: PathBuf,
+    #[source]
+    problem: Problem,
+}
+
+/// A network whose names all resolve and whose links obey SCION's rules.
+#[derive(Debug)]
+pub struct Network {
+    ases: Vec<As>,
+    links: Vec<Link>,
+    settings: Table,
+}
+
+/// An autonomous system: routers and hosts on one LAN.
+#[derive(Debug)]
+pub struct As {
+    /// What the file calls it.
+    pub name: Name,
+    /// Its SCION address.
+    pub isd_as: IsdAs,
+    /// Whether it is in the core of its ISD.
+    pub core: bool,
+    /// Its border routers; at least one.
+    pub routers: Vec<Name>,
+    /// Its end hosts.
+    pub hosts: Vec<Name>,
+    /// The IP version of its LAN.
+    pub underlay: Underlay,
+    /// The IP MTU of its LAN.
+    pub mtu: u16,
+    /// Laid over the configuration of each of its routers.
+    pub settings: Table,
+}
+
+/// A link between the routers of two ASes.
+#[derive(Debug)]
+pub struct Link {
+    /// The file's `from` and `to`.
+    pub ends: [End; 2],
+    /// Its capacity in each direction, if it is limited.
+    pub rate: Option<Bandwidth>,
+    /// Its IP version.
+    pub underlay: Underlay,
+    /// Its IP MTU.
+    pub mtu: u16,
+    /// Laid over the link's table in the configuration of both routers.
+    pub settings: Table,
+}
+
+/// One end of a [`Link`].
+#[derive(Debug)]
+pub struct End {
+    /// The position of the AS in [`Network::ases`].
+    pub as_index: usize,
+    /// The router that owns the interface.
+    pub router: Name,
+    /// The interface's number within the AS.
+    pub interface: InterfaceId,
+    /// What the AS at the other end is to this one.
+    pub link_to: LinkType,
+}
+
+/// A link as one of its ends sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct Crossing<'a> {
+    /// The position of the link in [`Network::links`].
+    pub link_index: usize,
+    /// Which of the link's ends is the near one.
+    pub side: usize,
+    /// The link.
+    pub link: &'a Link,
+    /// The end that looks.
+    pub near: &'a End,
+    /// The other end.
+    pub far: &'a End,
+}
+
+/// The IP version under SCION.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Underlay {
+    /// UDP over IPv4.
+    #[default]
+    Ipv4,
+    /// UDP over IPv6.
+    Ipv6,
+}
+
+impl Network {
+    /// Reads and checks a network file.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        read(path).and_then(|text| text.parse()).map_err(|problem| Error { path: path.into(), problem })
+    }
+
+    /// The ASes, in the order of their names.
+    pub fn ases(&self) -> &[As] {
+        &self.ases
+    }
+
+    /// The links, in the order of the file.
+    pub fn links(&self) -> &[Link] {
+        &self.links
+    }
+
+    /// What is laid over the configuration of every router.
+    pub fn settings(&self) -> &Table {
+        &self.settings
+    }
+
+    /// The links that leave an AS.
+    pub fn crossings(&self, as_index: usize) -> impl Iterator<Item = Crossing<'_>> {
+        let links = self.links.iter().enumerate();
+        links
+            .flat_map(|(link_index, link)| [0, 1].map(|side| link.crossing(link_index, side)))
+            .filter(move |crossing| crossing.near.as_index == as_index)
+    }
+
+    /// The links from an AS to its parents.
+    pub fn uplinks(&self, as_index: usize) -> impl Iterator<Item = Crossing<'_>> {
+        self.crossings(as_index).filter(|crossing| crossing.near.link_to == LinkType::Parent)
+    }
+}
+
+impl FromStr for Network {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        check::resolve(file::File::parse(text)?)
+    }
+}
+
+impl Link {
+    pub(crate) fn crossing(&self, link_index: usize, side: usize) -> Crossing<'_> {
+        Crossing { link_index, side, link: self, near: &self.ends[side], far: &self.ends[1 - side] }
+    }
+}
+
+impl Underlay {
+    /// The longest SCION packet that fits into an IP packet of `mtu` bytes.
+    pub fn scion_mtu(self, mtu: u16) -> u16 {
+        const UDP_HEADER: u16 = 8;
+        let ip_header = match self {
+            Self::Ipv4 => 20,
+            Self::Ipv6 => 40,
+        };
+        mtu - ip_header - UDP_HEADER
+    }
+}
+
+fn read(path: &Path) -> Result<String, Problem> {
+    let text = io::read_to_string(fs::File::open(path)?.take(MAX_FILE_BYTES + 1))?;
+    check::at_most(text.len(), MAX_FILE_BYTES as usize, "bytes")?;
+    Ok(text)
+}

@@ -1,0 +1,82 @@
+//! The two files that configure a router: upstream's `topology.json` and the router's TOML.
+
+use std::net::SocketAddr;
+
+use serde_json::{Map, Value, json};
+use toml::{Table, toml};
+
+use super::{Node, Plan, addresses};
+use crate::network::Crossing;
+
+impl Plan {
+    /// The `topology.json` that all routers of an AS share.
+    pub fn topology(&self, as_index: usize) -> Value {
+        let this = &self.network.ases()[as_index];
+        let routers = self.routers().filter(|router| router.as_index == as_index).map(|router| {
+            let interfaces: Map<_, _> = (self.crossings(router))
+                .map(|crossing| (crossing.near.interface.to_string(), self.interface(crossing)))
+                .collect();
+            (router.name.to_string(), json!({"internal_addr": router.internal_address(), "interfaces": interfaces}))
+        });
+        json!({
+            "isd_as": this.isd_as,
+            "attributes": this.core.then_some("core").as_slice(),
+            "mtu": this.underlay.scion_mtu(this.mtu),
+            "dispatched_ports": "all",
+            "border_routers": routers.collect::<Map<_, _>>(),
+        })
+    }
+
+    fn interface(&self, crossing: Crossing<'_>) -> Value {
+        let [local, remote] = [crossing.side, 1 - crossing.side]
+            .map(|side| SocketAddr::new(self.link_address(crossing.link_index, side).addr(), addresses::LINK_PORT));
+        json!({
+            "underlay": {"local": local, "remote": remote},
+            "isd_as": self.network.ases()[crossing.far.as_index].isd_as,
+            "link_to": crossing.near.link_to,
+            "remote_interface_id": crossing.far.interface,
+            "mtu": crossing.link.underlay.scion_mtu(crossing.link.mtu),
+        })
+    }
+
+    /// A router's configuration, for a file beside its AS's `topology.json` and `keys/`.
+    ///
+    /// The settings of the whole network are overridden by those of the AS, then of each link, and last by `site`,
+    /// which is for what depends on the machine that runs the router.
+    pub fn router_config(&self, router: &Node, site: &Table) -> Table {
+        let id = router.name.as_str();
+        let mut config = toml! {
+            [general]
+            id = id
+            config_dir = "."
+
+            [router.bfd]
+            disable = true
+        };
+        overlay(&mut config, self.network.settings());
+        overlay(&mut config, &self.network.ases()[router.as_index].settings);
+        for Crossing { link, near, .. } in self.crossings(router) {
+            let mut table: Table = link.rate.iter().map(|rate| ("rate".into(), rate.to_string().into())).collect();
+            overlay(&mut table, &link.settings);
+            if !table.is_empty() {
+                overlay(&mut config, &nested("links", nested(&near.interface.to_string(), table)));
+            }
+        }
+        overlay(&mut config, site);
+        config
+    }
+}
+
+fn nested(key: &str, table: Table) -> Table {
+    Table::from_iter([(key.to_owned(), table.into())])
+}
+
+/// Merges tables key by key; any other value of `upper` replaces that of `lower`.
+fn overlay(lower: &mut Table, upper: &Table) {
+    for (key, value) in upper {
+        match (lower.get_mut(key), value) {
+            (Some(toml::Value::Table(lower)), toml::Value::Table(upper)) => overlay(lower, upper),
+            _ => drop(lower.insert(key.clone(), value.clone())),
+        }
+    }
+}
