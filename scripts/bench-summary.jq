@@ -1,0 +1,59 @@
+# Turns the rounds that scripts/bench measured into build/bench.json: medians, and each against its target.
+
+def median: sort | (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
+def at_most($limit): {value: ., at_most: $limit, met: (. <= $limit)};
+def at_least($limit): {value: ., at_least: $limit, met: (. >= $limit)};
+
+# In units of U. However many reservations are live, a packet may cost no more than one that misses every cache.
+def targets: {
+  scion: {xdp: 0.5, native: 0.15},
+  reserved: {xdp: 1, native: 0.25},
+  reserved_miss: {xdp: 2, native: 0.4},
+  forged: {xdp: 2, native: 0.4},
+  guard: {xdp: 3, native: 0.4},
+  witness: {xdp: 5, native: 1},
+  glwp: {xdp: 1.5, native: 0.5}
+} | .scaling = .reserved_miss;
+
+def cost($row; $engine):
+  map({u, ns: (if $row == "scaling" then .scaling[$engine] else .[$engine][$row] end)})
+  | {ns: (map(.ns) | median), u: (map(.ns / .u) | median | at_most(targets[$row][$engine]))};
+
+def pipeline: {
+  rounds: length,
+  u_ns: (map(.u) | median),
+  rows: [
+    ((.[0].xdp | keys_unsorted[]), "scaling") as $row
+    | {$row, xdp: cost($row; "xdp"), native: cost($row; "native")}
+  ],
+  scaling_reservations: .[0].scaling.reservations,
+  map_bytes: (map(.map_bytes) | max | at_most(64e6)),
+  verified_instructions: .[0].verified_instructions
+};
+
+def runs($contender): map(select(.contender == $contender and .flows == 1000));
+
+# The median, over the rounds, of one contender's figure divided by another's.
+def ratio($over; $under; figure):
+  [runs($over), runs($under)] | transpose | map(select(all) | (.[0] | figure) / (.[1] | figure)) | median;
+
+def rig: {
+  contenders: (group_by([.contender, .flows]) | map(
+    (.[0] | {contender, flows, packets})
+    + {pps: (map(.pps) | median), cpu_ns: (map(.cpu_ns) | median), cores: (map(.cores) | median)}
+  )),
+  ratios: [
+    (["xdp", "upstream", 5], ["xdp", "redirect", 0.5]) as [$contender, $peer, $target]
+    | {$contender, $peer, rate: (ratio($contender; $peer; .pps) | at_least($target)),
+       rate_per_cpu: ratio($peer; $contender; .cpu_ns)}
+  ],
+  agent_bytes: (map(.agent_bytes) | max | at_most(50e6))
+};
+
+{
+  version: 1,
+  machine: {$cpu, $cpus, $kernel},
+  pipeline: ($pipeline | if . == [] then null else pipeline end),
+  end_to_end: ($rig | if runs("upstream") == [] then null else rig end),
+  flood: $flood[0]
+}

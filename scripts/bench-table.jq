@@ -1,0 +1,37 @@
+# Prints build/bench.json for people.
+
+def fixed($places):
+  pow(10; $places) as $scale | (. * $scale | round) as $n
+  | "\($n / $scale | floor).\($n % $scale + $scale | tostring | .[1:])";
+def spaces($width): [range($width - length) | " "] | add // "";
+def left($width): tostring | . + spaces($width);
+def right($width): tostring | spaces($width) + .;
+def row: "  " + (.[0] | left(34)) + (.[1:] | map(right(11)) | add);
+def verdict: if .met then "met" else "MISSED" end;
+def megabytes($what): [$what, "\(.value / 1e6 | fixed(1)) MB", "", "< \(.at_most / 1e6) MB", verdict] | row;
+
+def pipeline:
+  .scaling_reservations as $many
+  | "", "Cost of a packet on one core. U, upstream's library on a plain packet, is \(.u_ns | round) ns.",
+    (("xdp", "native") as $engine
+      | ([$engine, "ns", "U", "target"] | row),
+        (.rows[] | [
+          "  " + (if .row == "scaling" then "reserved, \($many) live" else .row end),
+          (.[$engine] | (.ns | round), (.u | (.value | fixed(2)), "<= \(.at_most)", verdict))
+        ] | row)),
+    (.map_bytes | megabytes("maps"));
+
+def end_to_end:
+  "", "End to end over veth, 172-byte frames",
+  (["", "flows", "kpps", "CPU ns", "cores"] | row),
+  (.contenders[] | ["\(.contender), \(.packets) packets", .flows, (.pps / 1e3, .cpu_ns | round), (.cores | fixed(1))] | row),
+  (["", "rate", "per CPU", "target"] | row),
+  (.ratios[] | [
+    "\(.contender) against \(.peer)", (.rate.value, .rate_per_cpu | "\(fixed(2))x"), (.rate | ">= \(.at_least)x", verdict)
+  ] | row),
+  (.agent_bytes | megabytes("agent, peak resident")),
+  "  The generator shares XDP's one core and is the limit of the bare redirect. CPU time is the whole machine's.";
+
+(.machine | "\(.cpu), \(.cpus) CPUs, Linux \(.kernel)"),
+(.pipeline | values | pipeline),
+(.end_to_end | values | end_to_end)
