@@ -1,5 +1,6 @@
 //! A path as a sender needs it, and the file that holds one.
 
+use std::fmt;
 use std::net::SocketAddr;
 
 use fulmar_keys::file::{Access, Existing, FileError, JsonFormat};
@@ -39,6 +40,12 @@ pub struct AsHop {
     pub ingress: InterfaceId,
     /// The interface by which packets leave; 0 in the destination AS.
     pub egress: InterfaceId,
+}
+
+impl fmt::Display for AsHop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} from interface {} to {}", self.isd_as, self.ingress, self.egress)
+    }
 }
 
 /// A standard SCION path from this host's AS to another, with what a sender must know about it.

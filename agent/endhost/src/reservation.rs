@@ -36,6 +36,11 @@ impl Reservation {
         FORMAT.save(file, self, Existing::Replace)
     }
 
+    /// The same, but it fails rather than replace a file, which may hold the only copy of another key.
+    pub fn save_new(&self, file: &std::path::Path) -> Result<(), FileError> {
+        FORMAT.save(file, self, Existing::Keep)
+    }
+
     /// The AS and interfaces that a path must use for it to apply.
     pub const fn hop(&self) -> AsHop {
         AsHop { isd_as: self.isd_as, ingress: self.terms.ingress, egress: self.terms.egress }

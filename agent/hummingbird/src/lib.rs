@@ -1,0 +1,18 @@
+//! Issuing Hummingbird reservations, never more than an AS's links can protect.
+//!
+//! An AS has one [`Store`], from which everything that issues reservations takes its ResIDs and capacity. An
+//! [`Issuer`] turns a [`Request`] into an entry there and a reservation for its holder.
+
+#![forbid(unsafe_code)]
+
+mod book;
+mod capacity;
+mod error;
+mod issuer;
+mod store;
+
+pub use book::{Book, Grant, MAX_GRANTS};
+pub use capacity::{Capacities, Direction};
+pub use error::GrantError;
+pub use issuer::{Issuer, Request};
+pub use store::Store;
