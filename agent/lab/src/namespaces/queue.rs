@@ -24,10 +24,14 @@ pub struct QueueReading {
 }
 
 impl QueueReading {
-    /// The fraction of the link's capacity that was used since an earlier reading.
+    /// The bytes that the link could have carried since an earlier reading.
+    pub fn capacity_since(&self, earlier: &Self) -> f64 {
+        (self.time - earlier.time) * self.rate_bps as f64 / 8.0
+    }
+
+    /// The fraction of them that it did carry.
     pub fn fill_since(&self, earlier: &Self) -> f64 {
-        let bits = 8 * self.wire_bytes.saturating_sub(earlier.wire_bytes);
-        bits as f64 / (self.time - earlier.time) / self.rate_bps as f64
+        self.wire_bytes.saturating_sub(earlier.wire_bytes) as f64 / self.capacity_since(earlier)
     }
 }
 

@@ -1,0 +1,58 @@
+//! `fulmar demo`. Each demo has a module, and a network file beside it.
+
+mod flood;
+mod stage;
+
+use std::io::{self, Write};
+
+use anyhow::bail;
+use serde::Serialize;
+
+use stage::Stage;
+
+/// Build a network of namespaces, show one thing on it, and remove it
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  sudo fulmar demo flood\n  sudo fulmar demo flood --json")]
+pub struct Args {
+    /// What to show
+    #[arg(value_enum, default_value = "flood")]
+    name: Name,
+    /// Print what was measured as JSON, and the running commentary to standard error
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Name {
+    /// A reserved flow survives a flood that ruins it without its reservation
+    Flood,
+}
+
+/// What a demo measured.
+trait Findings: Serialize {
+    /// Why the demo did not show what it is meant to, if it did not.
+    fn shortfall(&self) -> Option<String>;
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    match args.name {
+        Name::Flood => report(&Stage::host(flood::NETWORK, args.json, flood::play)?, args.json),
+    }
+}
+
+fn report(findings: &impl Findings, json: bool) -> anyhow::Result<()> {
+    #[derive(Serialize)]
+    struct Report<T> {
+        ok: bool,
+        #[serde(flatten)]
+        findings: T,
+    }
+    let shortfall = findings.shortfall();
+    if json {
+        writeln!(io::stdout(), "{}", serde_json::to_string(&Report { ok: shortfall.is_none(), findings })?)?;
+    }
+    match shortfall {
+        Some(reason) => bail!("the demo failed: {reason}"),
+        None => Ok(()),
+    }
+}

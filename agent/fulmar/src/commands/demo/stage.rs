@@ -1,0 +1,83 @@
+//! What every demo needs: a lab that is removed afterwards, programs run in it, and somewhere to tell the story.
+
+use std::fmt::Display;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{self, Command, Stdio};
+use std::{env, thread};
+
+use anstream::AutoStream;
+use anyhow::{Context, ensure};
+use fulmar_lab::namespaces::{Interrupt, Lab};
+use fulmar_lab::plan::Plan;
+use serde::de::DeserializeOwned;
+
+/// A demo's lab, while it runs.
+pub struct Stage {
+    pub lab: Lab,
+    dir: PathBuf,
+    fulmar: PathBuf,
+    interrupt: Interrupt,
+    /// Standard output is kept for JSON.
+    quiet_stdout: bool,
+}
+
+impl Stage {
+    /// Builds the network, plays the demo on it, and removes it whatever happened.
+    pub fn host<T>(network: &str, json: bool, play: fn(&Self) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let (fulmar, interrupt) = (env::current_exe()?, Interrupt::catch()?);
+        let dir = PathBuf::from(format!("/run/fulmar-demo.{}", process::id()));
+        let lab = Lab::up(&Plan::new(network.parse()?), &dir, &fulmar, &interrupt)?;
+        let stage = Self { lab, dir, fulmar, interrupt, quiet_stdout: json };
+
+        let findings = play(&stage);
+        Lab::down(&stage.dir)?;
+        // Ctrl-C also reaches the programs in the lab, whose failure is then not the cause.
+        stage.interrupt.check()?;
+        findings
+    }
+
+    /// Shows a line of the story. Colours are left out unless it goes to a terminal.
+    pub fn say(&self, line: impl Display) -> io::Result<()> {
+        if self.quiet_stdout {
+            writeln!(AutoStream::auto(io::stderr()), "{line}")
+        } else {
+            writeln!(AutoStream::auto(io::stdout()), "{line}")
+        }
+    }
+
+    /// The name for a file that is removed with the lab.
+    pub fn file(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.dir.join(name)
+    }
+
+    /// A `fulmar` command that will run on a node.
+    pub fn fulmar(&self, node: &str) -> anyhow::Result<Command> {
+        Ok(self.lab.command(node, &self.fulmar)?)
+    }
+
+    /// Runs a command to its end, and reads the JSON that it prints.
+    pub fn ask<T: DeserializeOwned>(&self, command: &mut Command) -> anyhow::Result<T> {
+        self.interrupt.check()?;
+        let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;
+        ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+        serde_json::from_slice(&output.stdout).with_context(|| format!("cannot read the output of {command:?}"))
+    }
+
+    /// Starts a command that ends with the lab.
+    pub fn start(&self, command: &mut Command) -> anyhow::Result<()> {
+        let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn()?;
+        thread::spawn(move || child.wait());
+        Ok(())
+    }
+
+    /// Starts a server that ends with the lab, and waits until it says that it is listening.
+    pub fn serve(&self, command: &mut Command) -> anyhow::Result<()> {
+        let mut server = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        let mut greeting = String::new();
+        BufReader::new(server.stderr.as_mut().expect("it is piped")).read_line(&mut greeting)?;
+        thread::spawn(move || server.wait());
+        ensure!(greeting.starts_with("Listening"), "{command:?} failed: {}", greeting.trim());
+        Ok(())
+    }
+}
