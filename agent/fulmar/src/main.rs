@@ -1,7 +1,10 @@
 //! The `fulmar` command line, and the daemon that wires the roles together.
 
 mod commands;
+mod config;
+mod daemon;
 mod exit;
+mod output;
 
 use std::process::ExitCode;
 

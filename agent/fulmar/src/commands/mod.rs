@@ -1,15 +1,31 @@
 //! One module for each subcommand: its arguments, and how it prints its result.
 
+mod check;
+mod detach;
+mod object;
+mod run;
+mod status;
+mod trace;
+mod bench;
 mod completions;
 mod demo;
+mod grant;
 mod lab;
 mod perf;
 
 /// The subcommands.
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Check(check::Args),
+    Detach(detach::Args),
+    Object(object::Args),
+    Run(run::Args),
+    Status(status::Args),
+    Trace(trace::Args),
+    Bench(bench::Args),
     Completions(completions::Args),
     Demo(demo::Args),
+    Grant(grant::Args),
     Lab(lab::Args),
     Perf(perf::Args),
 }
@@ -18,8 +34,16 @@ impl Command {
     /// Runs the subcommand to its end.
     pub fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Check(args) => check::run(args),
+            Self::Detach(args) => detach::run(args),
+            Self::Object(args) => object::run(args),
+            Self::Run(args) => run::run(args),
+            Self::Status(args) => status::run(args),
+            Self::Trace(args) => trace::run(args),
+            Self::Bench(args) => bench::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Demo(args) => demo::run(args),
+            Self::Grant(args) => grant::run(args),
             Self::Lab(args) => lab::run(args),
             Self::Perf(args) => perf::run(args),
         }

@@ -1,0 +1,130 @@
+//! The native build of the pipeline.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytemuck::Zeroable;
+use fulmar_wire::UnixTime;
+
+use crate::counters::TrafficType;
+use crate::snapshot::{Slot, Snapshot};
+use crate::state::THREAD_COUNTER_BYTES;
+use crate::tables::Tables;
+use crate::verdict::Verdict;
+use crate::{clock, sys};
+
+/// Bytes before a frame that the pipeline may grow it into.
+pub(crate) const HEADROOM: usize = sys::HEADROOM as usize;
+
+/// How a link admits a packet that the agent sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum TrafficClass {
+    /// Within BFD's allowance.
+    Bfd = sys::CLASS_BFD,
+    /// Within the allowance of one-hop packets.
+    OneHop = sys::CLASS_ONE_HOP,
+    /// Within the allowance of the router's answers.
+    Reply = sys::CLASS_REPLY,
+    /// While the link's queue is short.
+    BestEffort = sys::CLASS_BEST_EFFORT,
+}
+
+/// One thread's instance of the native pipeline, with its own caches and counters.
+pub struct Pipeline {
+    tables: Arc<Tables>,
+    snapshot: Arc<Snapshot>,
+    caches: Box<sys::caches>,
+    thread: usize,
+    now: Duration,
+    hardware_aes: bool,
+}
+
+impl Pipeline {
+    /// An instance over `tables`, if they have room for another thread.
+    pub fn new(tables: Arc<Tables>) -> io::Result<Self> {
+        Ok(Self {
+            thread: tables.take_thread()?,
+            snapshot: tables.snapshot(),
+            tables,
+            caches: bytemuck::zeroed_box(),
+            now: clock::monotonic(),
+            // SAFETY: it only asks the CPU.
+            hardware_aes: unsafe { sys::fulmar_hardware_aes() },
+        })
+    }
+
+    /// Uses the portable AES, whatever the CPU offers.
+    pub(crate) fn without_hardware_aes(self) -> Self {
+        Self { hardware_aes: false, ..self }
+    }
+
+    /// Starts a batch of packets: takes up the current configuration, and `now` as the monotonic time.
+    pub fn begin(&mut self, now: Duration) {
+        self.now = now;
+        let current = self.tables.snapshot.load();
+        if !Arc::ptr_eq(&current, &self.snapshot) {
+            self.snapshot = Arc::clone(&current);
+        }
+    }
+
+    /// The configuration of this batch.
+    pub fn snapshot(&self) -> &Arc<Snapshot> {
+        &self.snapshot
+    }
+
+    /// The monotonic time of this batch.
+    pub fn now(&self) -> Duration {
+        self.now
+    }
+
+    /// The wall time of this batch.
+    pub fn wall(&self) -> UnixTime {
+        self.snapshot.settings().wall_offset.wall(self.now)
+    }
+
+    /// Processes, in place, the payload of a datagram that came from `remote` to `local`.
+    pub fn process_datagram(&mut self, remote: SocketAddr, local: SocketAddr, packet: &mut [u8]) -> Verdict {
+        let len = packet.len().min(u16::MAX.into());
+        let (mut env, mut job) = (self.env(&mut packet[..len]), sys::job::zeroed());
+        // SAFETY: `env` points to live tables of the sizes that the header states, and the pipeline stays inside the
+        // packet, as the kernel's verifier proves of the same source.
+        unsafe { sys::fulmar_process_datagram(&mut env, &sys::tuple::new(remote, local), &mut job) };
+        Verdict(job.verdict)
+    }
+
+    /// Processes the Ethernet frame that fills `buffer` after [`HEADROOM`], and returns where it lies afterwards.
+    pub(crate) fn process_frame<'a>(&mut self, device: u32, buffer: &'a mut [u8]) -> (Verdict, &'a [u8]) {
+        let len = buffer[HEADROOM..].len();
+        let (mut env, mut job) = (self.env(buffer), sys::job::zeroed());
+        let base = env.data;
+        (env.data, env.len, env.device) = (base.wrapping_add(HEADROOM), len as u32, device);
+        // SAFETY: as in `process_datagram`; the frame grows by at most the headroom.
+        unsafe { sys::fulmar_process_frame(&mut env, &mut job) };
+        (Verdict(job.verdict), &buffer[env.data.addr() - base.addr()..][..env.len as usize])
+    }
+
+    /// Admits and counts a packet that the agent wants to send on a link.
+    pub fn admit(&mut self, link: Slot, len: u16, class: TrafficClass, kind: TrafficType) -> bool {
+        // SAFETY: `env` points to live tables, which have room for every slot.
+        unsafe { sys::fulmar_admit(&mut self.env(&mut []), link.0, len, class as u32, kind as u32) }
+    }
+
+    fn env(&mut self, data: &mut [u8]) -> sys::native_env {
+        let state = &self.tables.state;
+        sys::native_env {
+            config: &*self.snapshot.raw,
+            policer: state.policer.as_mut_ptr().cast(),
+            link_states: state.link_states.as_mut_ptr().cast(),
+            counters: state.counters.as_mut_ptr().wrapping_add(self.thread * THREAD_COUNTER_BYTES).cast(),
+            caches: &mut *self.caches,
+            now: self.now.as_nanos() as u64,
+            data: data.as_mut_ptr(),
+            len: data.len() as u32,
+            device: 0,
+            hardware_aes: self.hardware_aes,
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The router's UDP sockets: all of the `socket` engine, and with XDP the way for what only the kernel can carry.
+
+mod batch;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use nix::sys::socket::{setsockopt, sockopt};
+use socket2::{Domain, Socket, Type};
+
+pub(crate) use batch::{Outgoing, Receiver, send_all};
+
+/// How the sockets are set up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SocketOptions {
+    /// Bytes of the kernel's receive buffer.
+    pub receive_buffer: usize,
+    /// Bytes of the kernel's send buffer.
+    pub send_buffer: usize,
+    /// Whether runs of packets may go to the kernel as one, for it or the NIC to segment.
+    pub segment: bool,
+}
+
+/// An address could not be bound.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {address}: {cause}{}", match cause.kind() {
+    io::ErrorKind::AddrInUse => "; stop the router or program that uses it, which `ss -ulpn` names",
+    _ => "",
+})]
+pub struct BindError {
+    address: SocketAddr,
+    cause: io::Error,
+}
+
+/// The two sockets on one local address.
+pub(crate) struct Port {
+    pub address: SocketAddr,
+    pub data: Socket,
+    /// BFD has buffers of its own both ways, which data cannot fill.
+    pub bfd: Socket,
+    /// Cleared once the kernel has refused to segment.
+    pub segment: AtomicBool,
+}
+
+/// A router's sockets, by local address.
+#[derive(Clone, Default)]
+pub struct Sockets(pub(crate) BTreeMap<SocketAddr, Arc<Port>>);
+
+impl Sockets {
+    /// Sockets on exactly these addresses. Those that `self` has are shared with it, so no packet is lost.
+    pub fn rebind(
+        &self,
+        addresses: impl IntoIterator<Item = SocketAddr>,
+        options: SocketOptions,
+    ) -> Result<Self, BindError> {
+        let mut ports = BTreeMap::new();
+        for address in addresses {
+            let port = match self.0.get(&address).or(ports.get(&address)) {
+                Some(port) => Arc::clone(port),
+                None => Arc::new(Port::bind(address, options).map_err(|cause| BindError { address, cause })?),
+            };
+            ports.insert(address, port);
+        }
+        Ok(Self(ports))
+    }
+}
+
+impl Port {
+    fn bind(address: SocketAddr, options: SocketOptions) -> io::Result<Self> {
+        let open = || {
+            let socket = Socket::new(Domain::for_address(address), Type::DGRAM.nonblocking(), None)?;
+            if address.is_ipv6() {
+                // A new address cannot be bound until duplicate detection is over.
+                socket.set_freebind_v6(true)?;
+            }
+            io::Result::Ok(socket)
+        };
+        // The first binds alone, so that an address in use is an error. Only then is it shared with the second.
+        let (data, bfd) = (open()?, open()?);
+        data.bind(&address.into())?;
+        data.set_reuse_port(true)?;
+        bfd.set_reuse_port(true)?;
+        bfd.bind(&address.into())?;
+        steer_bfd(&data)?;
+
+        // Without CAP_NET_ADMIN the system's limits apply.
+        if setsockopt(&data, sockopt::RcvBufForce, &options.receive_buffer).is_err() {
+            data.set_recv_buffer_size(options.receive_buffer)?;
+            data.set_send_buffer_size(options.send_buffer)?;
+        } else {
+            setsockopt(&data, sockopt::SndBufForce, &options.send_buffer)?;
+        }
+        Ok(Self { address, data, bfd, segment: options.segment.into() })
+    }
+}
+
+/// Has the kernel give the group's second socket the packets whose SCION next header is BFD.
+fn steer_bfd(member: &Socket) -> io::Result<()> {
+    const NEXT_HEADER_AT: u32 = 4;
+    let step = |code: u32, k, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut steps = [
+        step(libc::BPF_LD | libc::BPF_B | libc::BPF_ABS, NEXT_HEADER_AT, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, fulmar_wire::Protocol::BFD.0.into(), 1),
+        step(libc::BPF_RET | libc::BPF_K, 1, 0),
+        step(libc::BPF_RET | libc::BPF_K, 0, 0),
+    ];
+    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    Ok(setsockopt(member, sockopt::AttachReusePortCbpf, &program)?)
+}

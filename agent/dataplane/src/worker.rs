@@ -1,0 +1,245 @@
+//! The agent's packet threads. They run what arrives on the sockets through the native pipeline, send on what XDP
+//! could not, and give the rest to a [`Handler`].
+
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use aya::maps::{MapData, RingBuf};
+use nix::poll::{PollFd, PollFlags, ppoll};
+use socket2::Socket;
+
+use crate::udp::{Outgoing, Port, Receiver, Sockets, send_all};
+use crate::xdp::Queues;
+use crate::{Action, Pipeline, Slot, Tables, TrafficClass, TrafficType, Verdict, clock, sys};
+
+/// The longest that a thread sleeps, and so how soon it finds new sockets.
+const NAP: Duration = Duration::from_millis(100);
+/// How many packets a thread takes from one queue before it looks at the others.
+const TURN: usize = 64;
+
+/// The part of the agent that finishes what the pipeline hands over. All threads call it.
+pub trait Handler: Send + Sync {
+    /// Takes a packet that is not simply to be sent on, as far as the pipeline has rewritten it.
+    fn handle(&self, verdict: &Verdict, packet: &[u8], outlet: &mut Outlet);
+
+    /// Hears that XDP had no next hop for a local host.
+    fn missed_host(&self, host: SocketAddr);
+
+    /// Runs on BFD's thread whenever it wakes. Returns how long it may sleep.
+    fn tick(&self, outlet: &mut Outlet) -> Duration;
+}
+
+/// A thread's way out.
+pub struct Outlet {
+    pipeline: Pipeline,
+    sockets: Arc<Sockets>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    sockets: ArcSwap<Sockets>,
+    send_errors: AtomicU64,
+}
+
+impl Outlet {
+    /// The thread's pipeline, for its configuration and clock.
+    pub fn pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+
+    /// Sends a packet on a link if the link admits it. `host` is the receiver on the internal link.
+    pub fn send(
+        &mut self,
+        link: Slot,
+        host: SocketAddr,
+        packet: &[u8],
+        class: TrafficClass,
+        kind: TrafficType,
+    ) -> bool {
+        let admitted = u16::try_from(packet.len()).is_ok_and(|len| self.pipeline.admit(link, len, class, kind));
+        let Some((port, to)) = self.way_out(link, host).filter(|_| admitted) else { return false };
+        let socket = if class == TrafficClass::Bfd { &port.bfd } else { &port.data };
+        self.transmit(port, socket, &[Outgoing { to, tos: 0, packet }])
+    }
+
+    fn way_out(&self, link: Slot, host: SocketAddr) -> Option<(&Port, SocketAddr)> {
+        let link = self.pipeline.snapshot().link(link)?;
+        Some((self.sockets.0.get(&link.local)?, link.remote.unwrap_or(host)))
+    }
+
+    /// Sends packets that the pipeline has routed and admitted, each link's in their order.
+    fn forward(&self, routed: &mut [(Verdict, &[u8])]) {
+        let priority_tos = self.pipeline.snapshot().raw.priority_tos;
+        routed.sort_by_key(|(verdict, _)| verdict.to());
+        for run in routed.chunk_by(|a, b| a.0.to() == b.0.to()) {
+            let (link, host) = (run[0].0.to(), run[0].0.host());
+            let Some((port, remote)) = self.way_out(link, host) else { continue };
+            let outgoing = run.iter().map(|(verdict, packet)| Outgoing {
+                to: if link == Slot::INTERNAL { verdict.host() } else { remote },
+                tos: if verdict.priority() { priority_tos } else { 0 },
+                packet,
+            });
+            self.transmit(port, &port.data, &outgoing.collect::<Vec<_>>());
+        }
+    }
+
+    fn transmit(&self, port: &Port, socket: &Socket, datagrams: &[Outgoing<'_>]) -> bool {
+        let refused = send_all(socket, &port.segment, datagrams);
+        if refused > 0 {
+            self.shared.send_errors.fetch_add(refused as u64, Relaxed);
+        }
+        refused == 0
+    }
+}
+
+/// The running threads. They end with the process.
+pub struct Workers(Arc<Shared>);
+
+impl Workers {
+    /// The threads that [`Workers::start`] needs room for in the tables, beside the data threads.
+    pub const EXTRA_THREADS: usize = 2;
+
+    /// Starts a thread for BFD, one for XDP's other queues, and `data_threads` that share out the sockets.
+    pub fn start(
+        tables: &Arc<Tables>,
+        sockets: Sockets,
+        queues: Option<Queues>,
+        data_threads: usize,
+        handler: &Arc<dyn Handler>,
+    ) -> io::Result<Self> {
+        let shared = Arc::new(Shared { sockets: ArcSwap::from_pointee(sockets), send_errors: AtomicU64::new(0) });
+        let spawn = |name: String, duty, rings| {
+            let pipeline = Pipeline::new(Arc::clone(tables))?;
+            let outlet = Outlet { pipeline, sockets: shared.sockets.load_full(), shared: Arc::clone(&shared) };
+            let worker = Worker { duty, rings, outlet, handler: Arc::clone(handler) };
+            std::thread::Builder::new().name(name).spawn(move || worker.run()).map(drop)
+        };
+        let (bfd, others) = queues.map(|queues| (queues.bfd, queues.others)).unzip();
+        spawn("bfd".to_owned(), Duty::Bfd, bfd.into_iter().collect())?;
+        if let Some(others) = others {
+            spawn("queues".to_owned(), Duty::Queues, others)?;
+        }
+        for index in 0..data_threads {
+            spawn(format!("sockets-{index}"), Duty::Data { index, of: data_threads }, Vec::new())?;
+        }
+        Ok(Self(shared))
+    }
+
+    /// The sockets in use.
+    pub fn sockets(&self) -> Arc<Sockets> {
+        self.0.sockets.load_full()
+    }
+
+    /// Has the threads use other sockets from their next batch on.
+    pub fn set_sockets(&self, sockets: Sockets) {
+        self.0.sockets.store(Arc::new(sockets));
+    }
+
+    /// How many admitted packets the kernel has refused to send.
+    pub fn send_errors(&self) -> u64 {
+        self.0.send_errors.load(Relaxed)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Duty {
+    Bfd,
+    Queues,
+    /// Every `of`th socket. One thread has all of a socket, so its packets stay in order.
+    Data {
+        index: usize,
+        of: usize,
+    },
+}
+
+impl Duty {
+    fn sockets(self, all: &Sockets) -> Vec<(SocketAddr, &Socket)> {
+        let ports = all.0.values();
+        match self {
+            Self::Bfd => ports.map(|port| (port.address, &port.bfd)).collect(),
+            Self::Queues => Vec::new(),
+            Self::Data { index, of } => ports.skip(index).step_by(of).map(|port| (port.address, &port.data)).collect(),
+        }
+    }
+}
+
+struct Worker {
+    duty: Duty,
+    rings: Vec<RingBuf<MapData>>,
+    outlet: Outlet,
+    handler: Arc<dyn Handler>,
+}
+
+impl Worker {
+    fn run(mut self) {
+        let mut receiver = Receiver::new();
+        loop {
+            let all = Arc::clone(&self.outlet.sockets);
+            let sockets = self.duty.sockets(&all);
+            while Arc::ptr_eq(&all, &self.outlet.sockets) {
+                let ready = self.wait(&sockets);
+                for index in ready {
+                    self.begin();
+                    self.serve_socket(&mut receiver, sockets[index]);
+                }
+                for ring in 0..self.rings.len() {
+                    self.begin();
+                    self.serve_ring(ring);
+                }
+                self.begin();
+            }
+        }
+    }
+
+    fn begin(&mut self) {
+        self.outlet.pipeline.begin(clock::monotonic());
+        let current = self.outlet.shared.sockets.load();
+        if !Arc::ptr_eq(&current, &self.outlet.sockets) {
+            self.outlet.sockets = Arc::clone(&current);
+        }
+    }
+
+    /// Sleeps until there is work, and returns the indices of the sockets that have some.
+    fn wait(&mut self, sockets: &[(SocketAddr, &Socket)]) -> Vec<usize> {
+        let timeout = if let Duty::Bfd = self.duty { self.handler.tick(&mut self.outlet).min(NAP) } else { NAP };
+        let fds = sockets.iter().map(|(_, socket)| socket.as_fd()).chain(self.rings.iter().map(AsFd::as_fd));
+        let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        // An interruption is only an early wake-up.
+        let _ = ppoll(&mut fds, Some(timeout.into()), None);
+        (0..sockets.len()).filter(|&index| fds[index].any() == Some(true)).collect()
+    }
+
+    fn serve_socket(&mut self, receiver: &mut Receiver, (local, socket): (SocketAddr, &Socket)) {
+        let mut routed = Vec::with_capacity(TURN);
+        for (remote, packet) in receiver.receive(socket) {
+            let verdict = self.outlet.pipeline.process_datagram(remote, local, packet);
+            match verdict.action() {
+                Action::Forward => routed.push((verdict, &*packet)),
+                Action::Agent => self.handler.handle(&verdict, packet, &mut self.outlet),
+                Action::Drop | Action::Pass => {}
+            }
+        }
+        self.outlet.forward(&mut routed);
+    }
+
+    fn serve_ring(&mut self, ring: usize) {
+        for _ in 0..TURN {
+            let Some(record) = self.rings[ring].next() else { return };
+            let Some((verdict, packet)) = record.split_at_checked(size_of::<sys::verdict>()) else { continue };
+            let verdict = Verdict(bytemuck::pod_read_unaligned(verdict));
+            if !verdict.reason().is_forwarded() {
+                self.handler.handle(&verdict, packet, &mut self.outlet);
+                continue;
+            }
+            self.outlet.forward(&mut [(verdict, packet)]);
+            if verdict.to() == Slot::INTERNAL {
+                self.handler.missed_host(verdict.host());
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Keeping the program on a router's devices, across restarts and without evicting anybody.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use aya::programs::links::{FdLink, PinnedLink};
+use aya::programs::xdp::XdpLink;
+use aya::programs::{ProgramError, XdpMode};
+use fulmar_wire::UnixTime;
+use serde::{Deserialize, Serialize};
+
+use super::{Pins, Program, Queues, XdpError};
+use crate::kernel::Device;
+use crate::settings::Settings;
+use crate::tables::Tables;
+
+/// Where the program runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// In the driver.
+    Native,
+    /// In the network stack, which is slower and works on any device.
+    Generic,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Native { "native" } else { "generic" })
+    }
+}
+
+/// The mode that the admin asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ModeChoice {
+    /// Native if every device can, otherwise generic. A driver cannot redirect to a device in generic mode.
+    #[default]
+    Auto,
+    /// Native or not at all.
+    Native,
+    /// Generic.
+    Generic,
+}
+
+/// A device that runs the program.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    /// The device's name.
+    pub name: String,
+    /// How it runs the program.
+    pub mode: Mode,
+}
+
+/// The XDP program of one router. Dropping this leaves it attached and forwarding.
+pub struct Router {
+    program: Program,
+    pins: Pins,
+    choice: ModeChoice,
+    mode: Mode,
+    /// The devices that run this very program, as opposed to a predecessor.
+    attached: BTreeMap<u32, Attachment>,
+}
+
+impl Router {
+    /// Loads and configures the program over the state that a predecessor pinned, if any. Attaches nothing yet.
+    pub fn load(settings: Settings, now: UnixTime, pins: Pins, choice: ModeChoice) -> Result<Self, XdpError> {
+        super::check_privileges()?;
+        pins.create()?;
+        pins.remove_orphans();
+        let program =
+            Program::load(settings, now, Some(&pins), false).inspect_err(|_| drop(pins.remove_if_detached()))?;
+        let mode = if choice == ModeChoice::Generic { Mode::Generic } else { Mode::Native };
+        Ok(Self { program, pins, choice, mode, attached: BTreeMap::new() })
+    }
+
+    /// The tables that the program shares with the agent.
+    pub fn tables(&self) -> Arc<Tables> {
+        Arc::clone(&self.program.tables)
+    }
+
+    /// The program's ways to the agent. They can be taken once.
+    pub fn take_queues(&mut self) -> Result<Queues, XdpError> {
+        self.program.take_queues()
+    }
+
+    /// The devices that run the program, by index.
+    pub fn attached(&self) -> &BTreeMap<u32, Attachment> {
+        &self.attached
+    }
+
+    /// Makes the program run on exactly these devices. A predecessor is replaced between two packets. If a device
+    /// is busy or refuses, nothing changes.
+    pub fn attach(&mut self, devices: &[&Device]) -> Result<(), XdpError> {
+        let pinned = self.pins.live_links()?;
+        self.attached.retain(|index, _| pinned.contains_key(index));
+        let ours = |device: &Device| pinned.contains_key(&device.index);
+        for device in devices.iter().filter(|device| !ours(device)) {
+            if let Some((program, _)) = device.xdp {
+                return Err(XdpError::Busy { device: device.name.clone(), program });
+            }
+        }
+        let running_mode = |device: &Device| device.xdp.map(|(_, mode)| mode);
+        if self.choice == ModeChoice::Auto && devices.iter().any(|device| running_mode(device) == Some(Mode::Generic)) {
+            self.mode = Mode::Generic;
+        }
+
+        let (kept, new): (Vec<&Device>, Vec<&Device>) = devices.iter().partition(|device| ours(device));
+        let links = match self.link_all(&new) {
+            Err(refusal) if self.choice == ModeChoice::Auto && self.mode == Mode::Native => {
+                self.mode = Mode::Generic;
+                let links = self.link_all(&new).inspect_err(|_| self.mode = Mode::Native)?;
+                tracing::warn!("all devices run in generic mode, which is slower: {refusal}");
+                links
+            }
+            links => links?,
+        };
+
+        for (device, link) in new.into_iter().zip(links) {
+            self.pin(device, link)?;
+        }
+        for device in kept {
+            let mode = self.attached.get(&device.index).map(|attached| attached.mode).or(running_mode(device));
+            if mode.is_some_and(|mode| mode != self.mode) {
+                self.pins.detach(device.index)?;
+                let link = self.link(device)?;
+                self.pin(device, link)?;
+            } else if !self.attached.contains_key(&device.index) {
+                self.adopt(device)?;
+            }
+        }
+        for &index in pinned.keys().filter(|&&index| devices.iter().all(|device| device.index != index)) {
+            self.pins.detach(index)?;
+            self.attached.remove(&index);
+        }
+        self.pins.remove_old_maps()
+    }
+
+    /// Until they are pinned, dropping the links detaches them again.
+    fn link_all(&mut self, devices: &[&Device]) -> Result<Vec<FdLink>, XdpError> {
+        devices.iter().map(|device| self.link(device)).collect()
+    }
+
+    fn link(&mut self, device: &Device) -> Result<FdLink, XdpError> {
+        let (mode, flag, fix) = match self.mode {
+            Mode::Native => (Mode::Native, XdpMode::Driver, NATIVE_FIX),
+            Mode::Generic => (Mode::Generic, XdpMode::Skb, "check for another XDP program on it or on its master"),
+        };
+        let refused = |cause: String| XdpError::Refused { device: device.name.clone(), mode, cause, fix };
+        let program = self.program.xdp()?;
+        let link = program.attach_to_if_index(device.index, flag).and_then(|id| program.take_link(id));
+        let link = link.map_err(|error| match error {
+            ProgramError::SyscallError(error) => refused(error.io_error.to_string()),
+            error => refused(error.to_string()),
+        })?;
+        // Aya falls back to netlink in silence, and such an attachment could not be pinned.
+        FdLink::try_from(link).map_err(|_| refused("the kernel made no BPF link".to_owned()))
+    }
+
+    fn pin(&mut self, device: &Device, link: FdLink) -> Result<(), XdpError> {
+        link.pin(self.pins.link_path(device.index)).map_err(XdpError::kernel("pin an XDP link"))?;
+        self.record(device, "attached");
+        Ok(())
+    }
+
+    fn adopt(&mut self, device: &Device) -> Result<(), XdpError> {
+        let pinned = PinnedLink::from_pin(self.pins.link_path(device.index));
+        let link = pinned.and_then(|pinned| XdpLink::try_from(FdLink::from(pinned)));
+        let link = link.map_err(XdpError::kernel("open a pinned XDP link"))?;
+        self.program.xdp()?.attach_to_link(link).map_err(XdpError::kernel("replace the running XDP program"))?;
+        self.record(device, "took over");
+        Ok(())
+    }
+
+    fn record(&mut self, device: &Device, what: &str) {
+        tracing::info!(device = device.name, mode = %self.mode, "{what}");
+        self.attached.insert(device.index, Attachment { name: device.name.clone(), mode: self.mode });
+    }
+}
+
+const NATIVE_FIX: &str = "its driver may lack XDP or spare queues, or its MTU may be too large for the driver's XDP; \
+                          lower the MTU, or set xdp.mode = \"generic\"";
+
+impl Drop for Router {
+    fn drop(&mut self) {
+        if let Err(error) = self.pins.remove_if_detached() {
+            tracing::warn!("{error}");
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The program's maps, as the agent uses them.
+
+use std::fs;
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::{Mutex, PoisonError};
+
+use aya::Ebpf;
+use aya::maps::{Array, ArrayOfMaps, Map, MapData, MapError, PerCpuArray, PerCpuValues};
+use bytemuck::Zeroable;
+use memmap2::{MmapOptions, MmapRaw};
+
+use super::XdpError;
+use crate::counters::Counters;
+use crate::snapshot::{Slot, Snapshot};
+use crate::state::{self, State};
+use crate::sys;
+
+/// A map whose content outlives the agent.
+pub(crate) struct PinnedMap {
+    pub name: &'static str,
+    /// Raised with any change to the meaning of its bytes. An upgrade starts such a map afresh and keeps the others.
+    pub version: u32,
+    pub value_size: usize,
+    pub entries: u32,
+}
+
+pub(crate) const PINNED: [PinnedMap; 4] = [
+    PinnedMap { name: "policer", version: 1, value_size: size_of::<u64>(), entries: sys::RESERVATION_IDS },
+    PinnedMap { name: "link_states", version: 1, value_size: size_of::<sys::link_state>(), entries: sys::LINK_SLOTS },
+    PinnedMap {
+        name: "cpu_counters",
+        version: 1,
+        value_size: size_of::<sys::link_counters>(),
+        entries: sys::LINK_SLOTS,
+    },
+    PinnedMap {
+        name: "agent_counters",
+        version: 1,
+        value_size: size_of::<sys::link_counters>(),
+        entries: sys::AGENT_THREADS * sys::LINK_SLOTS,
+    },
+];
+
+type SnapshotMap = Array<MapData, sys::config>;
+
+/// The maps that are reached by system calls. The others are mapped into memory, as [`State`].
+pub(crate) struct Maps {
+    snapshot: Mutex<ArrayOfMaps<MapData, SnapshotMap>>,
+    counters: Mutex<PerCpuArray<MapData, sys::link_counters>>,
+}
+
+impl Maps {
+    pub fn take(ebpf: &mut Ebpf) -> Result<(Self, State), XdpError> {
+        let state = State {
+            policer: map_memory(ebpf, "policer", state::POLICER_BYTES)?,
+            link_states: map_memory(ebpf, "link_states", state::LINK_STATE_BYTES)?,
+            counters: map_memory(ebpf, "agent_counters", sys::AGENT_THREADS as usize * state::THREAD_COUNTER_BYTES)?,
+        };
+        let maps =
+            Self { snapshot: Mutex::new(take(ebpf, "snapshot")?), counters: Mutex::new(take(ebpf, "cpu_counters")?) };
+        Ok((maps, state))
+    }
+
+    pub fn publish(&self, snapshot: &Snapshot) -> Result<(), XdpError> {
+        let swap = || {
+            let mut map = SnapshotMap::create(1, 0)?;
+            map.set(0, &*snapshot.raw, 0)?;
+            self.snapshot.lock().unwrap_or_else(PoisonError::into_inner).set(0, &map, 0)
+        };
+        swap().map_err(XdpError::kernel("configure the XDP program"))
+    }
+
+    pub fn add_counters(&self, slot: Slot, sum: &mut Counters) -> Result<(), XdpError> {
+        let cpus = self.counters.lock().unwrap_or_else(PoisonError::into_inner).get(&slot.0.into(), 0);
+        for cpu in cpus.map_err(XdpError::kernel("read the counters"))?.iter() {
+            sum.add(bytemuck::cast_slice(std::slice::from_ref(cpu)).iter().copied());
+        }
+        Ok(())
+    }
+
+    pub fn clear_counters(&self, slot: Slot) -> Result<(), XdpError> {
+        let clear = || -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+            let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
+            let zeros = PerCpuValues::try_from(vec![sys::link_counters::zeroed(); cpus])?;
+            Ok(self.counters.lock().unwrap_or_else(PoisonError::into_inner).set(slot.0.into(), zeros, 0)?)
+        };
+        clear().map_err(XdpError::kernel("clear the counters"))
+    }
+}
+
+pub(crate) fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &'static str) -> Result<T, XdpError> {
+    ebpf.take_map(name).ok_or(XdpError::Missing(name))?.try_into().map_err(XdpError::kernel("open a map"))
+}
+
+fn map_memory(ebpf: &Ebpf, name: &'static str, len: usize) -> Result<MmapRaw, XdpError> {
+    let Some(Map::Array(map)) = ebpf.map(name) else { return Err(XdpError::Missing(name)) };
+    MmapOptions::new().len(len).map_raw(&map.fd().as_fd()).map_err(XdpError::Memory)
+}
+
+/// What the kernel charges for the maps, with one snapshot.
+pub(crate) fn memory(ebpf: &Ebpf) -> Result<u64, XdpError> {
+    let mut bytes = size_of::<sys::config>() as u64;
+    for (_, map) in ebpf.maps() {
+        if let Map::Array(data) | Map::PerCpuArray(data) | Map::RingBuf(data) = map {
+            let info = format!("/proc/self/fdinfo/{}", data.fd().as_fd().as_raw_fd());
+            let info = fs::read_to_string(info).map_err(XdpError::kernel("describe a map"))?;
+            let charged = info.lines().find_map(|line| line.strip_prefix("memlock:")?.trim().parse::<u64>().ok());
+            bytes += charged.ok_or(XdpError::Missing("a map's size"))?;
+        }
+    }
+    Ok(bytes)
+}

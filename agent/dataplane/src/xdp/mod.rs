@@ -1,0 +1,87 @@
+//! The XDP build of the pipeline: loading it, pinning its state and attaching it.
+
+mod attach;
+mod error;
+mod link;
+mod maps;
+mod pins;
+mod privileges;
+
+use std::sync::Arc;
+
+use aya::maps::{MapData, RingBuf};
+use aya::programs::Xdp;
+use aya::{Ebpf, EbpfLoader};
+use fulmar_wire::UnixTime;
+
+pub use attach::{Attachment, Mode, ModeChoice, Router};
+pub use error::XdpError;
+pub(crate) use maps::Maps;
+pub use pins::Pins;
+pub use privileges::check_privileges;
+
+use crate::settings::Settings;
+use crate::tables::Tables;
+
+/// The BPF object, which also loads with `bpftool` and `ip link`.
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/xdp.o"));
+
+/// The ways from the program to the agent.
+pub struct Queues {
+    /// BFD alone.
+    pub bfd: RingBuf<MapData>,
+    /// The others, most urgent first.
+    pub others: Vec<RingBuf<MapData>>,
+}
+
+/// The program, verified by the kernel and configured, but attached nowhere.
+pub(crate) struct Program {
+    pub ebpf: Ebpf,
+    pub tables: Arc<Tables>,
+    pub map_bytes: u64,
+}
+
+impl Program {
+    /// Loads the program. With `pins` it takes over the state that is pinned there, or pins its own.
+    pub fn load(settings: Settings, now: UnixTime, pins: Option<&Pins>, tracing: bool) -> Result<Self, XdpError> {
+        check_privileges()?;
+        let tracing = u8::from(tracing);
+        let mut loader = EbpfLoader::new();
+        // The program uses no kernel types, so it need not pay for parsing them.
+        loader.btf(None).override_global("tracing", &tracing, true);
+        if let Some(pins) = pins {
+            for map in &maps::PINNED {
+                loader.map_pin_path(map.name, pins.prepare_map(map)?);
+            }
+        }
+        let mut ebpf = loader.load(OBJECT).map_err(XdpError::kernel("create the maps"))?;
+        xdp_program(&mut ebpf, "fulmar")?.load().map_err(XdpError::kernel("load the XDP program"))?;
+
+        let map_bytes = maps::memory(&ebpf)?;
+        let (maps, state) = Maps::take(&mut ebpf)?;
+        let tables = Tables::new(state, Some(maps), settings, now)?;
+        Ok(Self { ebpf, tables, map_bytes })
+    }
+
+    pub fn xdp(&mut self) -> Result<&mut Xdp, XdpError> {
+        xdp_program(&mut self.ebpf, "fulmar")
+    }
+
+    /// How many instructions the verifier went through, of its limit of a million.
+    pub fn verified_instructions(&mut self) -> Result<u32, XdpError> {
+        let info = self.xdp()?.info().map_err(XdpError::kernel("describe the XDP program"))?;
+        info.verified_instruction_count().ok_or(XdpError::Missing("the verifier's count"))
+    }
+
+    pub fn take_queues(&mut self) -> Result<Queues, XdpError> {
+        let mut ring = |name| maps::take(&mut self.ebpf, name);
+        let others = ["queue_priority", "queue_one_hop", "queue_other", "queue_reply"];
+        Ok(Queues { bfd: ring("queue_bfd")?, others: others.into_iter().map(ring).collect::<Result<_, _>>()? })
+    }
+}
+
+pub(crate) fn xdp_program<'a>(ebpf: &'a mut Ebpf, name: &'static str) -> Result<&'a mut Xdp, XdpError> {
+    ebpf.program_mut(name).and_then(|program| program.try_into().ok()).ok_or(XdpError::Missing(name))
+}
+
+pub(crate) use maps::take as take_map;

@@ -1,0 +1,122 @@
+//! `fulmar bench`.
+
+mod workload;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use fulmar_dataplane::bench::{NativeSubject, Subject, XdpSubject};
+use fulmar_dataplane::{Counters, xdp};
+use serde::Serialize;
+
+use self::workload::{Kind, Rig, Workload};
+use crate::output;
+
+const ROUNDS: usize = 31;
+const PACKETS_PER_ROUND: u32 = 100_000;
+/// Of a row's packets, this share may hit a cache that it claims to miss, or the other way round.
+const STRAYS: f64 = 0.05;
+
+/// The rows of the speed table. A row that must miss goes round more paths and reservations than the caches hold.
+const ROWS: [(&str, Workload); 4] = [
+    ("scion", Workload { kind: Kind::Plain, flows: 1000, misses: false }),
+    ("reserved", Workload { kind: Kind::Reserved, flows: 1000, misses: false }),
+    ("reserved_miss", Workload { kind: Kind::Reserved, flows: 32_768, misses: true }),
+    ("forged", Workload { kind: Kind::Forged, flows: 1000, misses: true }),
+];
+const SCALING: Workload = Workload { kind: Kind::Reserved, flows: 100_000, misses: true };
+
+/// Measure what the pipeline costs per packet on this machine
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  sudo fulmar bench\n\n\
+    Each figure is for a transit hop on one core, with link admission on, less the same harness with an empty\n\
+    pipeline. Nothing is attached or sent.")]
+pub struct Args {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    xdp: BTreeMap<&'static str, f64>,
+    native: BTreeMap<&'static str, f64>,
+    scaling: Scaling,
+    map_bytes: u64,
+    verified_instructions: u32,
+}
+
+#[derive(Default, Serialize)]
+struct Scaling {
+    reservations: u32,
+    xdp: f64,
+    native: f64,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    xdp::check_privileges()?;
+    let rig = Rig::new();
+    let mut report = Report::default();
+    for (name, workload) in ROWS {
+        let (xdp, native) = measure_both(&rig, workload, &mut report).context(name)?;
+        report.xdp.insert(name, xdp);
+        report.native.insert(name, native);
+    }
+    let (xdp, native) = measure_both(&rig, SCALING, &mut report).context("scaling")?;
+    report.scaling = Scaling { reservations: SCALING.flows, xdp, native };
+    if args.json {
+        return output::json(&report);
+    }
+
+    let row = |name: String, xdp: f64, native: f64| [name, format!("{xdp:.0} ns"), format!("{native:.0} ns")];
+    let rows = ROWS.map(|(name, _)| row(name.to_owned(), report.xdp[name], report.native[name]));
+    output::table(
+        ["PACKET", "XDP", "NATIVE"],
+        rows.into_iter().chain([row(format!("{} reservations", SCALING.flows), xdp, native)]),
+    )?;
+    let Report { map_bytes, verified_instructions, .. } = report;
+    Ok(writeln!(
+        io::stdout(),
+        "\nMaps take {} MB. The verifier went through {verified_instructions} instructions.",
+        map_bytes / 1_000_000
+    )?)
+}
+
+fn measure_both(rig: &Rig, workload: Workload, report: &mut Report) -> anyhow::Result<(f64, f64)> {
+    let frames = rig.frames(workload)?;
+    let mut xdp = XdpSubject::new(rig.settings(), rig.now, &frames)?;
+    (report.map_bytes, report.verified_instructions) = (xdp.map_bytes(), xdp.verified_instructions()?);
+    let mut native = NativeSubject::new(rig.settings(), rig.now, &frames)?;
+    Ok((measure(&mut xdp, workload).context("xdp")?, measure(&mut native, workload).context("native")?))
+}
+
+/// The median over rounds that alternate with the empty harness, in ns a packet.
+fn measure(subject: &mut impl Subject, workload: Workload) -> anyhow::Result<f64> {
+    let per_packet = |time: Duration| time.as_nanos() as f64 / f64::from(PACKETS_PER_ROUND);
+    let mut costs = Vec::new();
+    for _ in 0..ROUNDS {
+        let empty = subject.time(PACKETS_PER_ROUND, false)?;
+        costs.push(per_packet(subject.time(PACKETS_PER_ROUND, true)?) - per_packet(empty));
+    }
+    let slot = subject.tables().snapshot().slot(workload::INGRESS).context("the rig has no ingress link")?;
+    check_counters(&subject.tables().counters(slot)?, workload)?;
+    costs.sort_by(f64::total_cmp);
+    Ok((costs[ROUNDS / 2] * 10.0).round() / 10.0)
+}
+
+/// A figure counts only if the packets took the way that its row claims.
+fn check_counters(counters: &Counters, workload: Workload) -> anyhow::Result<()> {
+    let (packets, reason) = (ROUNDS as u64 * u64::from(PACKETS_PER_ROUND), workload.kind.reason());
+    let counted = counters.reason(reason);
+    ensure!(counted == packets, "only {counted} of {packets} packets ended as {reason}");
+    for (cache, misses, claimed) in [
+        ("hop", counters.hop_misses(), workload.misses),
+        ("key", counters.key_misses(), workload.misses && workload.kind != Kind::Plain),
+    ] {
+        let share = misses as f64 / packets as f64;
+        ensure!((share - f64::from(claimed)).abs() <= STRAYS, "{misses} of {packets} packets missed the {cache} cache");
+    }
+    Ok(())
+}

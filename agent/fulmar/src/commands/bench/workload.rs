@@ -1,0 +1,131 @@
+//! The router and the packets that `fulmar bench` times.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use fulmar_dataplane::bench::{FRAME_LEN, Frame};
+use fulmar_dataplane::clock::WallOffset;
+use fulmar_dataplane::{KeySet, Link, LinkId, Policy, Reason, Settings, Shaping, trace};
+use fulmar_keys::SecretSchedule;
+use fulmar_wire::{
+    Bandwidth, BandwidthCode, ClockOffset, ForwardingPath, Header, InterfaceId, IsdAs, LinkType, MasterKey,
+    PacketStamp, ReservationTerms, ScionAddr, Segment, UDP_HEADER_LEN, UnixTime,
+};
+
+const ASES: [IsdAs; 3] = [IsdAs(0x1_ff00_0000_0110), IsdAs(0x1_ff00_0000_0111), IsdAs(0x1_ff00_0000_0112)];
+const IN: InterfaceId = InterfaceId(1);
+const OUT: InterfaceId = InterfaceId(2);
+pub const INGRESS: LinkId = LinkId::External(IN);
+/// The SCION packet's share of a frame, and the share of that which comes before the path.
+const PACKET_LEN: usize = FRAME_LEN - 42;
+const ADDRESSES_LEN: usize = 36;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Plain,
+    Reserved,
+    Forged,
+}
+
+impl Kind {
+    pub fn reason(self) -> Reason {
+        match self {
+            Self::Plain => Reason::BEST_EFFORT,
+            Self::Reserved => Reason::RESERVED,
+            Self::Forged => Reason::BAD_MAC,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Workload {
+    pub kind: Kind,
+    /// Each has a path, and unless it is plain a reservation, of its own.
+    pub flows: u32,
+    /// Whether its packets are meant to miss the caches.
+    pub misses: bool,
+}
+
+/// The middle AS of three.
+pub struct Rig {
+    keys: KeySet,
+    pub now: UnixTime,
+}
+
+fn end(interface: InterfaceId, machine: u8) -> SocketAddr {
+    (Ipv4Addr::new(192, 0, 2, machine), 50_000 + interface.0).into()
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        let schedule = SecretSchedule::new(Some(Duration::from_secs(3600))).unwrap_or_default();
+        Self { keys: KeySet::derive(&MasterKey::new([0; 16]), schedule), now: SystemTime::now().into() }
+    }
+
+    /// Admission and policing do all their work, at rates that refuse nothing.
+    pub fn settings(&self) -> Settings {
+        let external = |interface, link_type| Link {
+            interfaces: vec![(interface, link_type)],
+            shaping: Some(Shaping::new(Bandwidth::from_mbps(400_000))),
+            ..Link::new(LinkId::External(interface), end(interface, 1), Some(end(interface, 2)))
+        };
+        let internal = Link::new(LinkId::Internal, end(InterfaceId::INTERNAL, 1), None);
+        Settings {
+            isd_as: ASES[1],
+            links: [internal, external(IN, LinkType::Parent), external(OUT, LinkType::Child)].map(Link::traced).into(),
+            hosts: BTreeMap::new(),
+            policy: Policy { freshness: Duration::from_secs(3600), ..Policy::default() },
+            keys: self.keys.clone().into(),
+            wall_offset: WallOffset::measure(ClockOffset::default()),
+        }
+    }
+
+    pub fn frames(&self, workload: Workload) -> anyhow::Result<Vec<Frame>> {
+        (0..workload.flows).map(|flow| self.frame(workload.kind, flow)).collect()
+    }
+
+    /// A flow's packet as it arrives from the first AS.
+    fn frame(&self, kind: Kind, flow: u32) -> anyhow::Result<Frame> {
+        let none = InterfaceId::INTERNAL;
+        let hops = [(none, OUT), (IN, OUT), (IN, none)];
+        let mut segment = Segment::new(self.now.wire_secs() - (flow >> 16), flow as u16);
+        for (isd_as, (ingress, egress)) in ASES.into_iter().zip(hops) {
+            segment = segment.extend(isd_as, &self.keys.hop, ingress, egress);
+        }
+        let mut path = ForwardingPath::combine([segment.down()])?;
+        let first = &mut path.segments[0];
+        first.info.seg_id ^= first.hops[0].mac.chain();
+        path.advance()?;
+        if kind != Kind::Plain {
+            path = self.reserve(path, flow, hops)?;
+        }
+        if kind == Kind::Forged {
+            path.segments[0].hops[1].mac.0[5] ^= 1;
+        }
+
+        let payload = vec![0; PACKET_LEN - ADDRESSES_LEN - path.encoded_len() - UDP_HEADER_LEN];
+        let host = |isd_as| ScionAddr::new(isd_as, end(none, 3).ip());
+        let packet = Header::new(host(ASES[0]), host(ASES[2]), path).build_udp(31_000, 31_000, &payload)?;
+        trace::frame(end(IN, 2), end(IN, 1), &packet)
+            .and_then(|frame| frame.try_into().ok())
+            .context("a frame has the wrong length")
+    }
+
+    fn reserve(
+        &self,
+        path: ForwardingPath,
+        flow: u32,
+        hops: [(InterfaceId, InterfaceId); 3],
+    ) -> anyhow::Result<ForwardingPath> {
+        let (res_id, bandwidth_code) = (flow.try_into()?, BandwidthCode::try_from(614)?);
+        let (start, duration) = (self.now.wire_secs() - 60, 3600);
+        let terms =
+            hops.map(|(ingress, egress)| ReservationTerms { ingress, egress, res_id, bandwidth_code, start, duration });
+        let keys = terms.map(|terms| self.keys.secrets.reservation_key(&terms));
+        let flyovers = [0, 1, 2].map(|hop| (hop, &terms[hop], &keys[hop]));
+        let path_len = path.encoded_len() + PacketStamp::LEN + flyovers.len() * fulmar_wire::Flyover::LEN;
+        Ok(path.reserve(&flyovers, PacketStamp::new(self.now, flow), ASES[2], PACKET_LEN - path_len)?)
+    }
+}

@@ -1,0 +1,230 @@
+//! The keys of the configuration file: those of upstream's router, and ours.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::ensure;
+use fulmar_dataplane::xdp::ModeChoice;
+use fulmar_dataplane::{Policy, Shaping};
+use fulmar_router::topology::BfdOptions;
+use fulmar_wire::{Bandwidth, BandwidthEncoding, ClockOffset, InterfaceId};
+use serde::{Deserialize, Serialize};
+use serde_with::{DisplayFromStr, MapPreventDuplicates, Same, serde_as};
+
+const MAX_ID_LEN: usize = 64;
+
+#[serde_as]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub general: General,
+    pub log: LogConfig,
+    pub metrics: Metrics,
+    pub api: Api,
+    pub features: Features,
+    pub router: RouterConfig,
+    #[serde_as(
+        serialize_as = "BTreeMap<DisplayFromStr, Same>",
+        deserialize_as = "MapPreventDuplicates<DisplayFromStr, Same>"
+    )]
+    pub links: BTreeMap<InterfaceId, LinkConfig>,
+    pub hummingbird: Hummingbird,
+    pub xdp: Xdp,
+    pub agent: Agent,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct General {
+    pub id: String,
+    pub config_dir: PathBuf,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LogConfig {
+    pub console: Console,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Console {
+    pub level: LogLevel,
+    pub format: LogFormat,
+    /// Upstream's, and without effect here.
+    stacktrace_level: Option<String>,
+    disable_caller: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    #[serde(alias = "DEBUG")]
+    Debug,
+    #[default]
+    #[serde(alias = "INFO", alias = "")]
+    Info,
+    #[serde(alias = "WARN")]
+    Warn,
+    #[serde(alias = "ERROR")]
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    #[serde(alias = "")]
+    Human,
+    Json,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Metrics {
+    pub prometheus: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Api {
+    pub addr: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Features {
+    pub experimental_scmp_authentication: bool,
+    /// Upstream's, and no concern of a router.
+    appropriate_digest_algorithm: Option<bool>,
+}
+
+/// As upstream, 0 stands for the default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RouterConfig {
+    pub receive_buffer_size: usize,
+    pub send_buffer_size: usize,
+    pub num_processors: usize,
+    /// Upstream's, and without effect here.
+    num_slow_processors: Option<usize>,
+    batch_size: Option<usize>,
+    pub dispatched_port_start: Option<u16>,
+    pub dispatched_port_end: Option<u16>,
+    pub bfd: BfdOptions,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LinkConfig {
+    pub rate: Option<Bandwidth>,
+    #[serde(with = "humantime_serde")]
+    pub queue: Duration,
+    pub overhead: u8,
+    pub reservable: f64,
+    pub admission: bool,
+}
+
+impl Default for LinkConfig {
+    fn default() -> Self {
+        Self {
+            rate: None,
+            queue: Shaping::DEFAULT_QUEUE,
+            overhead: Shaping::DEFAULT_OVERHEAD,
+            reservable: 0.8,
+            admission: true,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hummingbird {
+    #[serde(with = "humantime_serde")]
+    pub secret_period: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub freshness: Duration,
+    #[serde(with = "humantime_serde")]
+    pub burst: Duration,
+    pub bandwidth_encoding: BandwidthEncoding,
+    pub dscp: u8,
+}
+
+impl Default for Hummingbird {
+    fn default() -> Self {
+        let Policy { freshness, burst, encoding: bandwidth_encoding, dscp, .. } = Policy::default();
+        Self { secret_period: None, freshness, burst, bandwidth_encoding, dscp }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Xdp {
+    pub mode: ModeChoice,
+    pub pin_dir: PathBuf,
+}
+
+impl Default for Xdp {
+    fn default() -> Self {
+        Self { mode: ModeChoice::default(), pin_dir: "/sys/fs/bpf/fulmar".into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    pub state_dir: PathBuf,
+    pub runtime_dir: Option<PathBuf>,
+    pub clock_offset: ClockOffset,
+}
+
+impl Default for Agent {
+    fn default() -> Self {
+        Self { state_dir: "/var/lib/fulmar".into(), runtime_dir: None, clock_offset: ClockOffset::default() }
+    }
+}
+
+fn within<T: PartialOrd + Debug>(key: &str, value: T, limits: RangeInclusive<T>) -> anyhow::Result<()> {
+    ensure!(limits.contains(&value), "{key} is {value:?}; it must be from {:?} to {:?}", limits.start(), limits.end());
+    Ok(())
+}
+
+impl Config {
+    pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        [&mut self.general.config_dir, &mut self.xdp.pin_dir, &mut self.agent.state_dir]
+            .into_iter()
+            .chain(&mut self.agent.runtime_dir)
+    }
+
+    pub(super) fn validate(&self) -> anyhow::Result<()> {
+        const MS: Duration = Duration::from_millis(1);
+        let Self { general, router, hummingbird, .. } = self;
+        ensure!(!general.id.is_empty(), "general.id is missing; set it to this router's name in topology.json");
+        within("the length of general.id", general.id.len(), 1..=MAX_ID_LEN)?;
+
+        within("router.receive_buffer_size", router.receive_buffer_size, 0..=1 << 29)?;
+        within("router.send_buffer_size", router.send_buffer_size, 0..=1 << 29)?;
+        within("router.num_processors", router.num_processors, 0..=1024)?;
+        ensure!(
+            router.dispatched_port_start.is_some() == router.dispatched_port_end.is_some()
+                && router.dispatched_port_start <= router.dispatched_port_end,
+            "router.dispatched_port_start and router.dispatched_port_end go together, the lower one first",
+        );
+
+        for (id, link) in &self.links {
+            let rates = Bandwidth::from_kbps(64)..=Bandwidth::from_mbps(10_000_000);
+            if let Some(rate) = link.rate.filter(|rate| !rates.contains(rate)) {
+                anyhow::bail!("links.{id}.rate is {rate}; it must be from {} to {}", rates.start(), rates.end());
+            }
+            within(&format!("links.{id}.queue"), link.queue, MS / 10..=1000 * MS)?;
+            // The virtual queue drains at 97%, and control traffic has 4% at the most.
+            within(&format!("links.{id}.reservable"), link.reservable, 0.0..=0.9)?;
+        }
+        within("hummingbird.freshness", hummingbird.freshness, MS..=3_600_000 * MS)?;
+        within("hummingbird.burst", hummingbird.burst, MS..=10_000 * MS)?;
+        within("hummingbird.dscp", hummingbird.dscp, 0..=63)
+    }
+}

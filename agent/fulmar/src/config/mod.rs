@@ -1,0 +1,99 @@
+//! A router's configuration, and the files that it names.
+
+mod file;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use fulmar_keys::file::read_text;
+use fulmar_keys::{MasterKeys, SecretSchedule};
+use fulmar_router::topology::{RouterView, Topology};
+
+pub use file::{Config, LogConfig, LogFormat, LogLevel};
+
+use crate::exit::OrBadInput;
+
+/// The largest configuration file that is read, in bytes.
+const SIZE_LIMIT: u64 = 1 << 20;
+
+/// The `--config` option.
+#[derive(clap::Args)]
+pub struct ConfigArg {
+    /// The router's TOML file
+    #[arg(long, short, value_name = "FILE", env = "FULMAR_CONFIG", default_value = "/etc/fulmar/fulmar.toml")]
+    pub config: PathBuf,
+}
+
+impl Config {
+    /// Reads and validates the TOML alone. Its relative paths become relative to its own folder.
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let load = || {
+            let text = read_text(path, SIZE_LIMIT)?;
+            let mut config = Self::parse(&text).with_context(|| path.display().to_string())?;
+            let folder = std::path::absolute(path)?.with_file_name("");
+            config.paths_mut().for_each(|relative| *relative = folder.join(&*relative));
+            anyhow::Ok(config)
+        };
+        load().or_bad_input()
+    }
+
+    fn parse(text: &str) -> anyhow::Result<Self> {
+        // The TOML library's own report quotes the line, which would print a key file given here by mistake.
+        let line =
+            |error: &toml::de::Error| error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
+        let document = match toml::Deserializer::parse(text) {
+            Ok(document) => document,
+            Err(error) => bail!("line {}: this is not TOML: {}", line(&error), error.message()),
+        };
+        let config: Self = match serde_path_to_error::deserialize(document) {
+            Ok(config) => config,
+            Err(error) => bail!("line {}: {}: {}", line(error.inner()), error.path(), error.inner().message()),
+        };
+        config.validate()?;
+        Ok(config)
+    }
+}
+
+/// All that a router is started from.
+pub struct Setup {
+    /// The configuration file.
+    pub path: PathBuf,
+    pub config: Config,
+    pub topology: Topology,
+    /// This router's part of the topology.
+    pub view: RouterView,
+    pub keys: MasterKeys,
+    pub schedule: SecretSchedule,
+}
+
+impl Setup {
+    /// Reads and validates the configuration and every file that it names.
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let config = Config::load(path)?;
+        Self::complete(path, config).or_bad_input()
+    }
+
+    fn complete(path: &Path, config: Config) -> anyhow::Result<Self> {
+        let in_file = |key| format!("{}: {key}", path.display());
+        let topology = Topology::load(&config.general.config_dir.join("topology.json"))?;
+        let view = topology.router(&config.general.id)?;
+        for interface in config.links.keys() {
+            let known = view.interfaces.keys().map(|id| format!(", {id}")).collect::<String>();
+            ensure!(
+                interface.is_internal() || view.interfaces.contains_key(interface),
+                "{}.{interface}: topology.json has no such interface; it has 0{known}",
+                in_file("links"),
+            );
+        }
+        let schedule = SecretSchedule::new(config.hummingbird.secret_period)
+            .with_context(|| in_file("hummingbird.secret_period"))?;
+        let keys = MasterKeys::load(&config.general.config_dir)?;
+        let setup = Self { path: path.to_owned(), config, topology, view, keys, schedule };
+        let links = setup.links().len();
+        ensure!(links <= fulmar_dataplane::MAX_LINKS, "topology.json: {}", fulmar_dataplane::TooManyLinks(links));
+        Ok(setup)
+    }
+}

@@ -1,0 +1,87 @@
+//! What tells one running router from another on this machine: its network namespace and its id.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::net::UnixDatagram;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail, ensure};
+use fulmar_dataplane::xdp::Pins;
+use nix::unistd::geteuid;
+
+use crate::config::Config;
+
+/// The places of one router's lock, control socket and pins.
+pub struct Instance {
+    id: String,
+    /// Unique on this machine, and fit for a file name in the BPF file system.
+    name: String,
+    runtime_dir: PathBuf,
+    pin_dir: PathBuf,
+}
+
+impl Instance {
+    pub fn new(config: &Config) -> anyhow::Result<Self> {
+        let id = config.general.id.clone();
+        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+        let escaped = id.bytes().map(|byte| if plain(byte) { char::from(byte).into() } else { format!("%{byte:02x}") });
+        let namespace = namespace_cookie().context("cannot identify this network namespace")?;
+        Ok(Self {
+            name: format!("{namespace}-{}", escaped.collect::<String>()),
+            id,
+            runtime_dir: config.agent.runtime_dir.clone().unwrap_or_else(default_runtime_dir),
+            pin_dir: config.xdp.pin_dir.clone(),
+        })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn pins(&self) -> Pins {
+        Pins::new(&self.pin_dir, &self.name)
+    }
+
+    pub fn control_socket(&self) -> PathBuf {
+        self.runtime_dir.join(format!("{}.sock", self.name))
+    }
+
+    /// Makes sure that no other agent acts for this router until the file is closed.
+    pub fn lock(&self) -> anyhow::Result<File> {
+        let dir = &self.runtime_dir;
+        let unusable = || format!("cannot use {} (agent.runtime_dir)", dir.display());
+        DirBuilder::new().recursive(true).mode(0o700).create(dir).with_context(unusable)?;
+        let owner = fs::metadata(dir).with_context(unusable)?.uid();
+        ensure!(geteuid().is_root() || owner == geteuid().as_raw(), "{}: it belongs to another user", unusable());
+
+        let file = File::create(dir.join(format!("{}.lock", self.name))).with_context(unusable)?;
+        match file.try_lock() {
+            Ok(()) => Ok(file),
+            Err(TryLockError::WouldBlock) => bail!("the agent of router {:?} is running here; stop it first", self.id),
+            Err(TryLockError::Error(error)) => Err(error).with_context(unusable),
+        }
+    }
+}
+
+fn default_runtime_dir() -> PathBuf {
+    if geteuid().is_root() { "/run/fulmar".into() } else { std::env::temp_dir().join(format!("fulmar-{}", geteuid())) }
+}
+
+/// Unlike a namespace's inode number, its cookie is never reused.
+fn namespace_cookie() -> io::Result<u64> {
+    let socket = UnixDatagram::unbound()?;
+    let (mut cookie, mut len) = (0u64, size_of::<u64>() as libc::socklen_t);
+    // SAFETY: the kernel writes at most `len` bytes to `cookie`.
+    let result = unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_NETNS_COOKIE,
+            (&raw mut cookie).cast(),
+            &mut len,
+        )
+    };
+    if result == 0 { Ok(cookie) } else { Err(io::Error::last_os_error()) }
+}

@@ -1,0 +1,111 @@
+//! What `fulmar status` reports.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use fulmar_dataplane::xdp::{Attachment, XdpError};
+use fulmar_dataplane::{Counters, Link, LinkId, Reason, SizeClass, Slot, Tables};
+use fulmar_wire::{Bandwidth, InterfaceId, IsdAs};
+use serde::{Deserialize, Serialize};
+
+use super::Engine;
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub id: String,
+    pub isd_as: IsdAs,
+    pub engine: Engine,
+    pub devices: Vec<Attachment>,
+    pub links: Vec<LinkStatus>,
+    /// Of all packets, also those that arrived on no link.
+    pub reasons: Reasons,
+    /// Packets that were admitted and that the kernel then refused to send.
+    pub send_errors: u64,
+}
+
+/// The reasons that have counted a packet.
+pub type Reasons = BTreeMap<String, u64>;
+
+#[derive(Serialize, Deserialize)]
+pub struct LinkStatus {
+    /// 0 unless the link is external.
+    pub interface: InterfaceId,
+    pub kind: LinkKind,
+    pub local: SocketAddr,
+    pub remote: Option<SocketAddr>,
+    /// Present if the link has admission.
+    pub rate: Option<Bandwidth>,
+    pub up: bool,
+    /// Whether XDP has the link's next hop.
+    pub resolved: bool,
+    pub received: u64,
+    /// Packets for the agent that were over the link's limit or found their queue full.
+    pub shed: u64,
+    pub sent: Sent,
+    pub reasons: Reasons,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LinkKind {
+    Internal,
+    External,
+    Sibling,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Sent {
+    pub priority: u64,
+    pub best_effort: u64,
+    pub demoted: u64,
+    pub refused: u64,
+    pub relayed: u64,
+    pub bytes: u64,
+}
+
+/// Each link's status, and the sum of all reasons.
+pub fn of_links(tables: &Tables) -> Result<(Vec<LinkStatus>, Reasons), XdpError> {
+    let mut links = Vec::new();
+    let mut all = reasons(&tables.counters(Slot::NONE)?);
+    for (slot, link) in tables.snapshot().links() {
+        let link = LinkStatus::new(link, &tables.counters(slot)?);
+        link.reasons.iter().for_each(|(reason, count)| *all.entry(reason.clone()).or_default() += count);
+        links.push(link);
+    }
+    Ok((links, all))
+}
+
+fn reasons(counters: &Counters) -> Reasons {
+    Reason::all().map(|reason| (reason.to_string(), counters.reason(reason))).filter(|&(_, count)| count > 0).collect()
+}
+
+impl LinkStatus {
+    fn new(link: &Link, counters: &Counters) -> Self {
+        let (kind, interface) = match link.id {
+            LinkId::Internal => (LinkKind::Internal, InterfaceId::INTERNAL),
+            LinkId::External(interface) => (LinkKind::External, interface),
+            LinkId::Sibling(_) => (LinkKind::Sibling, InterfaceId::INTERNAL),
+        };
+        let sent = counters.sent_in_all();
+        Self {
+            interface,
+            kind,
+            local: link.local,
+            remote: link.remote,
+            rate: link.shaping.map(|shaping| shaping.rate),
+            up: link.up,
+            resolved: link.remote.is_none() || link.next_hop.is_some(),
+            received: SizeClass::all().map(|class| counters.received(class).packets).sum(),
+            shed: SizeClass::all().map(|class| counters.shed(class)).sum(),
+            sent: Sent {
+                priority: counters.priority(),
+                best_effort: sent.packets.saturating_sub(counters.priority()),
+                demoted: counters.demoted(),
+                refused: counters.refused(),
+                relayed: counters.relayed(),
+                bytes: sent.bytes,
+            },
+            reasons: reasons(counters),
+        }
+    }
+}

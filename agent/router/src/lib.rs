@@ -1,0 +1,7 @@
+//! What a SCION border router does outside the fast path.
+
+pub mod next_hops;
+mod slow_path;
+pub mod topology;
+
+pub use slow_path::SlowPath;

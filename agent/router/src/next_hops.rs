@@ -1,0 +1,93 @@
+//! Finding the device and the neighbour for each link and local host.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use fulmar_dataplane::kernel::{Kernel, Route};
+use fulmar_dataplane::{Link, LinkId, MAX_HOSTS, NextHop};
+use tokio::sync::Notify;
+
+/// The local hosts that packets have been for.
+#[derive(Default)]
+pub struct WantedHosts {
+    hosts: Mutex<BTreeSet<IpAddr>>,
+    grown: Notify,
+}
+
+impl WantedHosts {
+    /// Asks for a host to be resolved.
+    pub fn want(&self, host: IpAddr) {
+        let mut hosts = self.lock();
+        // Only a flood to made-up hosts gets here. Real ones stay in the kernel's table, or are asked for again.
+        if hosts.len() >= MAX_HOSTS {
+            hosts.clear();
+        }
+        if hosts.insert(host) {
+            self.grown.notify_one();
+        }
+    }
+
+    /// Waits until a new host is wanted.
+    pub async fn grown(&self) {
+        self.grown.notified().await;
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeSet<IpAddr>> {
+        self.hosts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A link's own address is on no device.
+#[derive(Debug, thiserror::Error)]
+#[error("no device has {address}, the local address of {link}; add it with `ip address add`, or correct topology.json")]
+pub struct NoSuchAddress {
+    link: LinkId,
+    address: IpAddr,
+}
+
+/// Fails unless this machine has the local address of every link.
+pub fn check_addresses(kernel: &Kernel, links: &[Link]) -> Result<(), NoSuchAddress> {
+    let missing = links.iter().find(|link| kernel.device_with(link.local.ip()).is_none());
+    missing.map_or(Ok(()), |link| Err(NoSuchAddress { link: link.id, address: link.local.ip() }))
+}
+
+/// Sets each link's device and next hop, and takes down those that the kernel could not send on.
+pub async fn resolve_links(kernel: &mut Kernel, links: &mut [Link]) {
+    for link in links {
+        let route = match link.remote {
+            Some(SocketAddr::V6(remote)) if remote.scope_id() != 0 => {
+                Some(Route { device: remote.scope_id(), via: Some((*remote.ip()).into()) })
+            }
+            Some(remote) => kernel.route(link.local.ip(), remote.ip()).await,
+            None => None,
+        };
+        // A device that is down has no routes, but the program should be on it when it comes up.
+        let device = route.and_then(|route| kernel.device(route.device)).or(kernel.device_with(link.local.ip()));
+        link.device = device.filter(|device| device.mac.is_some()).map(|device| device.index);
+        link.up &= link.remote.is_none() || (route.is_some() && device.is_some_and(|device| device.up));
+        if let Some(route) = route {
+            link.next_hop = kernel.next_hop(route).await;
+        }
+    }
+}
+
+/// The next hops of the wanted hosts and of the internal device's neighbours, where they lie behind one of the links'
+/// devices. Forgets hosts that are gone.
+pub async fn resolve_hosts(kernel: &mut Kernel, links: &[Link], wanted: &WantedHosts) -> BTreeMap<IpAddr, NextHop> {
+    let Some(internal) = links.iter().find(|link| link.id == LinkId::Internal) else { return BTreeMap::new() };
+    let mut candidates = wanted.lock().clone();
+    candidates.extend(internal.device.into_iter().flat_map(|device| kernel.neighbours_on(device)));
+
+    let mut hosts = BTreeMap::new();
+    for host in candidates.into_iter().filter(|host| host.is_ipv4() == internal.local.is_ipv4()) {
+        match kernel.route(internal.local.ip(), host).await {
+            Some(route) if kernel.has_lost(route) => drop(wanted.lock().remove(&host)),
+            Some(route) if links.iter().any(|link| link.device == Some(route.device)) => {
+                hosts.extend(kernel.next_hop(route).await.map(|next_hop| (host, next_hop)));
+            }
+            _ => {}
+        }
+    }
+    hosts
+}

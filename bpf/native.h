@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+/* The native build's interface to Rust. Rust's view of this file is generated. */
+#pragma once
+
+#include "tables.h"
+
+enum native_limits {
+	HEADROOM = 20, /* bytes before a frame that it may grow into, from IPv4 to IPv6 */
+};
+
+/* What BPF keeps for each CPU, the native build keeps for each thread. */
+struct caches {
+	struct hop_cache_part hops[HOP_CACHE_PARTS];
+	struct key_cache_part keys[KEY_CACHE_PARTS];
+	struct scratch scratch;
+};
+
+struct native_env {
+	const struct config *config;
+	u64 *policer;			/* RESERVATION_IDS cells */
+	struct link_state *link_states; /* LINK_SLOTS of them */
+	struct link_counters *counters; /* LINK_SLOTS of them, written by this thread alone */
+	struct caches *caches;
+	u64 now; /* monotonic ns; the caller reads the clock, once for a batch */
+	u8 *data;
+	u32 len;
+	u32 device;
+	bool hardware_aes;
+};
+
+/* Runs an Ethernet frame through the pipeline. May move env->data and change env->len. */
+void fulmar_process_frame(struct native_env *env, struct job *job);
+
+/* Runs the payload of a UDP datagram that arrived on a link through the pipeline. */
+void fulmar_process_datagram(struct native_env *env, const struct tuple *tuple, struct job *job);
+
+/* Admits and counts a SCION packet of `len` bytes that the agent wants to send on a link. */
+bool fulmar_admit(struct native_env *env, u8 slot, u16 len, enum traffic_class class, enum traffic_type type);
+
+/* What the agent needs to fill a configuration in the way the pipeline reads it. */
+u32 fulmar_ingress_index(const struct config *config, const struct tuple *tuple);
+u32 fulmar_host_bucket(const struct config *config, const struct address *address);
+void fulmar_expand_key(struct aes_key *key, const struct block *raw);
+void fulmar_expand_hop_key(struct aes_key *key, const struct block *raw);
+
+bool fulmar_hardware_aes(void);
+
+/* NULL for a number that is no reason. */
+const char *fulmar_reason_name(u32 reason);

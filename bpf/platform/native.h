@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+/* The platform under the native build: plain memory and hardware AES. platform/xdp.h is its twin. */
+#pragma once
+
+#include "../native.h"
+
+typedef u16 __attribute__((may_alias, aligned(1))) packet_u16;
+typedef u32 __attribute__((may_alias, aligned(1))) packet_u32;
+typedef u64 __attribute__((may_alias, aligned(1))) packet_u64;
+
+/* No verifier to please. */
+#define OPAQUE(value) ((void)0)
+#define FORGET()      ((void)0)
+#define GLOBAL	      static
+#define STAGE	      INLINE
+
+#include "crypto/aes_portable.h"
+
+#ifdef __x86_64__
+#include "crypto/aes_x86.h"
+#else
+#define aes_hardware_present() false
+#define aes_hardware_encrypt   aes_portable_encrypt
+#define aes_hardware_expand    aes_portable_expand
+#endif
+
+typedef struct native_env env_t;
+
+#define env_config(env)		  ((env)->config)
+#define env_policer_cell(env, id) (&(env)->policer[id])
+#define env_link_state(env, slot) (&(env)->link_states[slot])
+#define env_counters(env, slot)	  (&(env)->counters[slot])
+#define env_hop_cache(env, part)  (&(env)->caches->hops[part])
+#define env_key_cache(env, part)  (&(env)->caches->keys[part])
+#define env_scratch(env)	  (&(env)->caches->scratch)
+#define env_now(env)		  ((env)->now)
+#define env_device(env)		  ((env)->device)
+
+#define frame_start(env) ((env)->data)
+#define frame_end(env)	 ((env)->data + (env)->len)
+#define frame_len(env)	 ((env)->len)
+
+INLINE bool frame_read(env_t *env, u32 offset, void *to, u32 len)
+{
+	if (offset + len > env->len)
+		return false;
+	__builtin_memcpy(to, env->data + offset, len);
+	return true;
+}
+
+INLINE bool frame_read_packet(env_t *env, u32 offset, struct scratch *to, u64 len)
+{
+	return len <= MAX_PACKET_LEN && frame_read(env, offset, to->packet, len);
+}
+
+INLINE bool frame_move_start(env_t *env, int delta)
+{
+	env->data += delta;
+	env->len -= delta;
+	return true;
+}
+
+INLINE bool frame_trim(env_t *env, u32 excess)
+{
+	env->len -= excess;
+	return true;
+}
+
+INLINE u64 scratch_sum(struct scratch *in, u32 len)
+{
+	u64 sum = 0;
+
+	for (u32 offset = 0; offset < len; offset += sizeof(u32))
+		sum += *(const packet_u32 *)(in->packet + offset);
+	return sum;
+}
+
+static __attribute__((noinline)) void aes_table_encrypt(const struct aes_key *key, struct block *block)
+{
+	aes_portable_encrypt(key, block);
+}
+
+static __attribute__((noinline)) void aes_table_expand(struct aes_key *key, const struct block *raw)
+{
+	aes_portable_expand(key, raw);
+}
+
+#define aes_encrypt(env, key, block) \
+	(likely((env)->hardware_aes) ? aes_hardware_encrypt(key, block) : aes_table_encrypt(key, block))
+#define aes_expand(env, key, raw) \
+	(likely((env)->hardware_aes) ? aes_hardware_expand(key, raw) : aes_table_expand(key, raw))

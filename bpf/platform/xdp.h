@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+/* The platform under the XDP build: maps, helpers and table AES. platform/native.h is its twin. */
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "tables.h"
+
+/* The kernel allows unaligned access, but clang would split it into bytes if it were told. */
+typedef u16 __attribute__((may_alias)) packet_u16;
+typedef u32 __attribute__((may_alias)) packet_u32;
+typedef u64 __attribute__((may_alias)) packet_u64;
+
+/* Hides what the compiler knows about a value, so that it keeps the shape the verifier needs. */
+#define OPAQUE(value) __asm__ volatile("" : "+r"(value))
+
+/*
+ * Makes the compiler read memory afresh. The verifier tracks each value held in a register or spill
+ * slot along every branch, but not what is in memory, so this lets it merge the branches behind.
+ */
+#define FORGET() __asm__ volatile("" ::: "memory")
+
+/*
+ * A function that the verifier checks once, apart from its callers. It must return a scalar and
+ * check its pointers; weak, or clang would change its signature.
+ */
+#define GLOBAL __attribute__((weak, noinline))
+
+/* One of the few large parts of the pipeline. Apart, their branches do not multiply for the verifier. */
+#define STAGE GLOBAL
+
+#include "crypto/aes_portable.h"
+
+typedef struct xdp_md env_t;
+
+#define ARRAY(kind, value_type, count, flags)   \
+	__uint(type, BPF_MAP_TYPE_##kind);      \
+	__uint(key_size, sizeof(u32));          \
+	__uint(value_size, sizeof(value_type)); \
+	__uint(max_entries, count);             \
+	__uint(map_flags, flags)
+
+struct snapshot_map {
+	ARRAY(ARRAY, struct config, 1, 0);
+};
+
+/* The kernel swaps an inner map atomically and frees the old one after its last reader. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__type(key, u32);
+	__uint(max_entries, 1);
+	__array(values, struct snapshot_map);
+} snapshot SEC(".maps");
+
+struct {
+	ARRAY(ARRAY, u64, RESERVATION_IDS, BPF_F_MMAPABLE);
+} policer SEC(".maps");
+
+struct {
+	ARRAY(ARRAY, struct link_state, LINK_SLOTS, BPF_F_MMAPABLE);
+} link_states SEC(".maps");
+
+struct {
+	ARRAY(PERCPU_ARRAY, struct link_counters, LINK_SLOTS, 0);
+} cpu_counters SEC(".maps");
+
+struct {
+	ARRAY(PERCPU_ARRAY, struct hop_cache_part, HOP_CACHE_PARTS, 0);
+} hop_cache SEC(".maps");
+
+struct {
+	ARRAY(PERCPU_ARRAY, struct key_cache_part, KEY_CACHE_PARTS, 0);
+} key_cache SEC(".maps");
+
+struct {
+	ARRAY(PERCPU_ARRAY, struct scratch, 1, 0);
+} cpu_scratch SEC(".maps");
+
+/* Only the agent's threads write these. They are pinned with the rest so that the sums never fall. */
+struct {
+	ARRAY(ARRAY, struct link_counters, AGENT_THREADS *LINK_SLOTS, BPF_F_MMAPABLE);
+} agent_counters SEC(".maps");
+
+struct {
+	ARRAY(ARRAY, struct trace, 1, 0);
+} trace SEC(".maps");
+
+/* Set at load time. When it is off, the verifier removes what it guards. */
+const volatile u8 tracing = false;
+
+INLINE void *lookup(void *map, u32 index)
+{
+	return bpf_map_lookup_elem(map, &index);
+}
+
+/* NULL until the agent has configured the program. */
+INLINE const struct config *env_config(env_t *env)
+{
+	void *map = lookup(&snapshot, 0);
+
+	return map ? lookup(map, 0) : NULL;
+}
+
+INLINE u64 env_now(env_t *env)
+{
+	const struct trace *staged = tracing ? lookup(&trace, 0) : NULL;
+
+	return staged ? staged->now : bpf_ktime_get_ns();
+}
+
+#define env_policer_cell(env, id) ((u64 *)lookup(&policer, id))
+#define env_link_state(env, slot) ((struct link_state *)lookup(&link_states, slot))
+#define env_counters(env, slot)	  ((struct link_counters *)lookup(&cpu_counters, slot))
+#define env_hop_cache(env, part)  ((struct hop_cache_part *)lookup(&hop_cache, part))
+#define env_key_cache(env, part)  ((struct key_cache_part *)lookup(&key_cache, part))
+#define env_scratch(env)	  ((struct scratch *)lookup(&cpu_scratch, 0))
+#define env_device(env)		  ((env)->ingress_ifindex)
+
+/* The first buffer of the frame. A jumbo frame goes on in others, which only frame_read reaches. */
+#define frame_start(env) ((u8 *)(long)(env)->data)
+#define frame_end(env)	 ((u8 *)(long)(env)->data_end)
+#define frame_len(env)	 ((u32)bpf_xdp_get_buff_len(env))
+
+INLINE bool frame_read(env_t *env, u32 offset, void *to, u32 len)
+{
+	return bpf_xdp_load_bytes(env, offset, to, len) == 0;
+}
+
+/* Copies a whole SCION packet into scratch. */
+INLINE bool frame_read_packet(env_t *env, u32 offset, struct scratch *to, u64 len)
+{
+	u64 last = len - 1; /* Linux 6.1 learns from one upper bound that the length is not zero */
+
+	OPAQUE(last);
+	if (last >= MAX_PACKET_LEN)
+		return false;
+	OPAQUE(last);
+	return frame_read(env, offset, to->packet, last + 1);
+}
+
+/* These two void every pointer into the frame. */
+INLINE bool frame_move_start(env_t *env, int delta)
+{
+	return bpf_xdp_adjust_head(env, delta) == 0;
+}
+
+INLINE bool frame_trim(env_t *env, u32 excess)
+{
+	return bpf_xdp_adjust_tail(env, -(int)excess) == 0;
+}
+
+/* The one's complement sum of the first `len` bytes in scratch, rounded up to a multiple of four. */
+INLINE u32 scratch_sum(struct scratch *in, u32 len)
+{
+	const u32 most = 512; /* what Linux 6.1's helper takes at once */
+	u32 sum = 0;
+
+	for (u32 offset = 0; offset < MAX_PACKET_LEN && offset < len; offset += most) {
+		u64 chunk = (len - offset + 3) & ~3U;
+
+		OPAQUE(chunk);
+		if (chunk > most)
+			chunk = most;
+		sum = bpf_csum_diff(NULL, 0, (__be32 *)(in->packet + offset), chunk, sum);
+	}
+	return sum;
+}
+
+GLOBAL int aes_table_encrypt(const struct aes_key *key, struct block *block)
+{
+	if (key && block)
+		aes_portable_encrypt(key, block);
+	return 0;
+}
+
+GLOBAL int aes_table_expand(struct aes_key *key, const struct block *raw)
+{
+	if (key && raw)
+		aes_portable_expand(key, raw);
+	return 0;
+}
+
+#define aes_encrypt(env, key, block) aes_table_encrypt(key, block)
+#define aes_expand(env, key, raw)    aes_table_expand(key, raw)

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+/*
+ * XDP has no queues, so priority is admission. A virtual queue drains a little slower than the link.
+ * Priority packets always pass and fill it; best effort passes only while it is short. So the real
+ * queue stays short too.
+ */
+#pragma once
+
+#include "police/meter.h"
+
+/* Past this much priority traffic the real queue drops, and a longer backlog would only outlast it. */
+#define MAX_PRIORITY_BACKLOG (100 * NS_PER_MS << TICK_BITS)
+#define ALLOWANCE_BURST	     (100 * NS_PER_MS << TICK_BITS)
+#define HANDOVER_BURST	     (100 * NS_PER_MS << TICK_BITS)
+
+/* `wire_len` is all that the packet occupies on the link. */
+INLINE bool admit(env_t *env, const struct link *link, u64 now, u32 wire_len, enum traffic_class class)
+{
+	u64 cost = bytes_cost(wire_len, link->byte_cost);
+	struct link_state *state;
+
+	if (!link->byte_cost)
+		return true;
+	state = env_link_state(env, link->queue_slot);
+	if (unlikely(!state))
+		return false;
+	if (class < CLASS_BEST_EFFORT && meter_admit(&state->allowance[class], now,
+						     bytes_cost(wire_len, link->allowance_byte_cost), ALLOWANCE_BURST))
+		class = CLASS_PRIORITY;
+	return meter_admit(&state->queue, now, cost,
+			   link->threshold + (class == CLASS_PRIORITY ? MAX_PRIORITY_BACKLOG : 0)) ||
+	       class == CLASS_PRIORITY;
+}
+
+/* Keeps one link from taking all of the agent's time for a kind of work. */
+INLINE bool admit_to_agent(env_t *env, const struct config *config, const struct verdict *verdict, u64 now)
+{
+	struct link_state *state = env_link_state(env, verdict->from);
+	u64 queue = verdict->queue;
+
+	OPAQUE(queue);
+	if (!state || queue >= QUEUE_COUNT)
+		return false;
+	return !config->queue_cost[queue] ||
+	       meter_admit(&state->handover[queue], now, config->queue_cost[queue], HANDOVER_BURST);
+}

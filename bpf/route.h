@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+/* The routing stage: all that a border router does to the SCION packet itself. */
+#pragma once
+
+#include "deliver.h"
+#include "hummingbird.h"
+
+INLINE bool is_reserved_hop(const struct packet *p)
+{
+	return p->path->flyover.standing != REASON_NONE;
+}
+
+/* Verifies the current hop field, and its flyover with it. Leaves the plain hop MAC in the packet. */
+INLINE enum reason verify(struct packet *p)
+{
+	if (has_flyover(p))
+		STEP(open_flyover(p));
+	if (!cons_dir(&p->path->hop) && from_outside(p) && !p->path->peering)
+		update_segment_id(p);
+	STEP(verify_hop_mac(p));
+	if (is_reserved_hop(p))
+		store_mac(p, p->path->hop.mac);
+	return REASON_NONE;
+}
+
+/* Takes a verified packet that does not end in this AS to the link towards its egress interface. */
+INLINE enum reason transit(struct packet *p)
+{
+	if (before_segment_change(p))
+		STEP(change_segment(p));
+	STEP(choose_egress(p));
+	STEP(take_alert(p, false) ? REASON_EGRESS_ALERT : REASON_NONE);
+	STEP(check_link_up(p));
+
+	if (!leaves_as(p)) {
+		p->verdict->traffic_type = TRAFFIC_IN_TRANSIT;
+		return is_reserved_hop(p) ? pass_flyover_to_sibling(p) : REASON_NONE;
+	}
+	if (from_outside(p)) {
+		p->verdict->traffic_type = TRAFFIC_ROUTER_TRANSIT;
+	} else {
+		p->verdict->traffic_type = source_is_local(p) ? TRAFFIC_OUT : TRAFFIC_OUT_TRANSIT;
+		if (is_reserved_hop(p) && after_segment_change(p))
+			STEP(move_flyover(p, false));
+	}
+	FORGET();
+	return leave_as(p);
+}
+
+/* A border router's work on a SCION packet, from its common header to its priority. */
+INLINE enum reason route(struct packet *p)
+{
+	STEP(parse_header(p));
+	STEP(parse_path(p));
+	STEP(check_expiry(p));
+	STEP(check_ingress(p));
+	STEP(check_payload_len(p));
+	STEP(find_entry(p));
+	STEP(check_endpoints(p));
+	STEP(verify(p));
+	STEP(take_alert(p, true) ? REASON_INGRESS_ALERT : REASON_NONE);
+	STEP(destination_is_local(p) ? deliver(p) : transit(p));
+	STEP(p->path->has_epic_tag ? REASON_EPIC : REASON_NONE);
+	return is_reserved_hop(p) ? settle_flyover(p) : REASON_BEST_EFFORT;
+}
+
+STAGE int route_stage(env_t *env, const struct config *config, struct job *job, struct path *path)
+{
+	struct packet p;
+	u64 offset;
+
+	if (!config || !job || !path)
+		return REASON_NOT_SCION;
+	offset = job->offset;
+	OPAQUE(offset);
+	if (offset > MAX_UNDERLAY_LEN)
+		return REASON_BAD_UNDERLAY;
+	p.env = env;
+	p.config = config;
+	p.from = &config->links[job->verdict.from];
+	p.job = job;
+	p.path = path;
+	p.verdict = &job->verdict;
+	p.scion = frame_start(env) + offset;
+	p.end = frame_end(env);
+	job->now = env_now(env);
+	return route(&p);
+}

@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+/* The XDP entry point. */
+#include "platform/xdp.h"
+
+#include "pipeline.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+#define RING(bytes)                         \
+	__uint(type, BPF_MAP_TYPE_RINGBUF); \
+	__uint(max_entries, bytes)
+
+struct {
+	RING(1 << 17);
+} queue_bfd SEC(".maps");
+
+struct {
+	RING(1 << 21);
+} queue_priority SEC(".maps");
+
+struct {
+	RING(1 << 19);
+} queue_one_hop SEC(".maps");
+
+struct {
+	RING(1 << 21);
+} queue_other SEC(".maps");
+
+struct {
+	RING(1 << 19);
+} queue_reply SEC(".maps");
+
+/* Copies the verdict and the SCION packet, as far as it was rewritten, to the agent. */
+GLOBAL int hand_over(struct xdp_md *ctx, const struct verdict *verdict, u32 offset)
+{
+	struct scratch *record = env_scratch(ctx);
+	void *ring;
+	u64 len;
+
+	if (!verdict || !record)
+		return 0;
+	switch (verdict->queue) {
+	case QUEUE_BFD:
+		ring = &queue_bfd;
+		break;
+	case QUEUE_PRIORITY:
+		ring = &queue_priority;
+		break;
+	case QUEUE_ONE_HOP:
+		ring = &queue_one_hop;
+		break;
+	case QUEUE_BEST_EFFORT:
+		ring = &queue_other;
+		break;
+	default:
+		ring = &queue_reply;
+	}
+	record->verdict = *verdict;
+	len = verdict->len;
+	OPAQUE(len);
+	if (len > MAX_PACKET_LEN || !frame_read_packet(ctx, offset, record, len) ||
+	    bpf_ringbuf_output(ring, &record->verdict, sizeof(*verdict) + len, 0))
+		count_shed(ctx, verdict);
+	return 0;
+}
+
+SEC("xdp.frags")
+int fulmar(struct xdp_md *ctx)
+{
+	const struct config *config = env_config(ctx);
+	struct job job;
+
+	if (!config)
+		return XDP_PASS;
+	process_frame(ctx, config, &job);
+	if (tracing) {
+		struct trace *traced = lookup(&trace, 0);
+
+		if (traced)
+			traced->verdict = job.verdict;
+	}
+
+	if (likely(job.verdict.action == ACTION_FORWARD))
+		return job.device == ctx->ingress_ifindex ? XDP_TX : (int)bpf_redirect(job.device, 0);
+	if (job.verdict.action == ACTION_AGENT)
+		hand_over(ctx, &job.verdict, job.offset);
+	return job.verdict.action == ACTION_PASS ? XDP_PASS : XDP_DROP;
+}
