@@ -111,6 +111,12 @@ kernel_is() { stand_in uname <<<"case \$1 in -s) echo $1 ;; -r) echo $2 ;; *) ex
 	run ! called 'sudo .*cargo'
 }
 
+@test "what runs as root finds the programs in sbin, which a user's PATH lacks" {
+	run ! type -P ethtool
+	stand_in sudo <<<'exec "$@"'
+	as_nobody scripts/as-root ethtool --version
+}
+
 @test "make demo installs no test tools, and make test does" {
 	tools='bats|shellcheck|clang-tidy|clang-format|qemu|busybox|jq|bpftool'
 	echo all >absent
