@@ -69,7 +69,7 @@ pub struct Link {
     pub underlay: Underlay,
     /// Its IP MTU.
     pub mtu: u16,
-    /// Laid over the link's table in the configuration of both routers.
+    /// Laid over the link's table in the configuration of the routers of both ASes.
     pub settings: Table,
 }
 

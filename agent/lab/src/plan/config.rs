@@ -55,7 +55,8 @@ impl Plan {
         };
         overlay(&mut config, self.network.settings());
         overlay(&mut config, &self.network.ases()[router.as_index].settings);
-        for Crossing { link, near, .. } in self.crossings(router) {
+        // Its siblings' links too: a grant needs the rates of both its interfaces.
+        for Crossing { link, near, .. } in self.network.crossings(router.as_index) {
             let mut table: Table = link.rate.iter().map(|rate| ("rate".into(), rate.to_string().into())).collect();
             overlay(&mut table, &link.settings);
             if !table.is_empty() {

@@ -99,6 +99,9 @@ fn narrower_settings_override_wider_ones_key_by_key() {
         .parse()
         .unwrap();
     assert_eq!(plan.router_config(west2, &toml! { hummingbird.freshness = "3s" }), expected);
+
+    let west1 = plan.routers().find(|router| router.name.as_str() == "west1").unwrap();
+    assert_eq!(plan.router_config(west1, &toml::Table::new())["links"], expected["links"]);
 }
 
 #[test]

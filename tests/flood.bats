@@ -1,0 +1,70 @@
+#!/usr/bin/env bats
+# A reserved flow survives a flood that ruins the same flow without its reservation. These tests count packets;
+# scripts/bench-flood times the same scenarios.
+
+load helpers
+load scenarios
+
+setup() { lab_setup; }
+teardown() { lab_teardown; }
+
+# The flow really offered its rate, and the flood three times the link's.
+was_loaded() { holds "$1" '.offered_bps > 8e6 and .load >= 3'; }
+
+survived() { was_loaded "$1" && holds "$1" '.loss < 0.001'; }
+
+suffered() { was_loaded "$1" && holds "$1" '.loss >= 0.03'; }
+
+@test "a reservation protects a flow from a flood on 100 Mbit/s" {
+	fast_link
+
+	flow >unreserved.json
+	suffered unreserved.json
+
+	flow --reservation alice.res >reserved.json
+	survived reserved.json
+	# The flood was turned away at the router, so the real queue never overflowed.
+	holds reserved.json '.queue_drops == 0'
+	link_is transit 2 ".sent.priority == $(jq .sent reserved.json) and .sent.refused > .sent.best_effort"
+}
+
+@test "without admission, priority protects nothing" {
+	fast_link settings.admission=false
+
+	flow --reservation alice.res >reserved.json
+	suffered reserved.json
+	holds reserved.json '.queue_drops > 0'
+	link_is transit 2 '.sent.priority > 0 and .sent.refused == 0'
+}
+
+@test "a reservation holds against small packets on 20 Mbit/s" {
+	small_packets
+
+	flow >unreserved.json
+	suffered unreserved.json
+
+	flow --reservation alice.res >reserved.json
+	survived reserved.json
+}
+
+@test "a reservation holds on a sold-out link where the others send minimal packets" {
+	sold_out
+
+	flow >unreserved.json
+	suffered unreserved.json
+
+	flow --reservation alice.res >reserved.json
+	survived reserved.json
+	link_is transit 4 '.reasons.reserved > 10000'
+}
+
+@test "a reservation holds on a sold-out link where the others pad their packets" {
+	sold_out --padding 400
+
+	flow >unreserved.json
+	suffered unreserved.json
+
+	flow --reservation alice.res >reserved.json
+	survived reserved.json
+	link_is transit 4 '.reasons.padded > 0 and .reasons.reserved == null'
+}
