@@ -1,0 +1,16 @@
+//! The pipeline's behaviour, held in all of its builds at once: XDP in the kernel, native, and native with portable AES.
+//!
+//! Loading the XDP program needs root.
+
+mod admission;
+mod differential;
+mod draft;
+mod fixture;
+mod keys;
+mod links;
+mod model;
+mod policer;
+mod rig;
+mod table;
+mod underlay;
+mod walks;

@@ -1,0 +1,150 @@
+//! Every build of the pipeline side by side.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use fulmar_dataplane::trace::{Build, Outcome, Tracer};
+use fulmar_dataplane::{Action, Counters, LinkId, Reason, Settings, SizeClass, Slot, Verdict};
+use fulmar_wire::UnixTime;
+use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
+use nix::unistd::Pid;
+
+use crate::draft::Draft;
+use crate::fixture::NOW;
+
+const BUILDS: [Build; 3] = [Build::Xdp, Build::Native, Build::Portable];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Count {
+    Reason(Reason),
+    Received,
+    ReceivedBytes,
+    Invalid,
+    Congested,
+    Sent,
+    SentBytes,
+    Priority,
+    Refused,
+    Relayed,
+}
+
+/// The counts that are not zero.
+type Ledger = BTreeMap<(Slot, Count), u64>;
+
+/// One router in three builds, on a virtual clock. Whatever it is asked, they must agree.
+pub struct Rig {
+    pub now: UnixTime,
+    tracers: [Tracer; 3],
+    ledger: Ledger,
+}
+
+impl Rig {
+    pub fn new(settings: Settings) -> Self {
+        // XDP's caches belong to a CPU, so a thread that moved would find them cold.
+        let mut cpu = CpuSet::new();
+        cpu.set(sched_getcpu().unwrap()).unwrap();
+        sched_setaffinity(Pid::from_raw(0), &cpu).unwrap();
+
+        let load = |build| Tracer::new(build, settings.clone(), NOW).unwrap_or_else(|error| panic!("{error}"));
+        Self { now: NOW, tracers: BUILDS.map(load), ledger: Ledger::new() }
+    }
+
+    /// Takes other settings and drains the meters. The caches stay.
+    pub fn reset(&mut self, settings: Settings, now: UnixTime) {
+        self.now = now;
+        self.tracers.iter_mut().for_each(|tracer| tracer.reset(settings.clone(), now).unwrap());
+    }
+
+    pub fn wait(&mut self, time: Duration) {
+        self.now = self.now + time;
+    }
+
+    #[track_caller]
+    pub fn run(&mut self, frame: &[u8]) -> Outcome {
+        let [xdp, native, portable] = self.tracers.each_mut().map(|tracer| tracer.run(frame, self.now).unwrap());
+        assert!(xdp == native, "XDP and native differ on {frame:02x?}:\n{xdp:02x?}\n{native:02x?}");
+        assert!(native == portable, "the two AES differ on {frame:02x?}:\n{native:02x?}\n{portable:02x?}");
+        self.record(&xdp.verdict);
+        xdp
+    }
+
+    /// Sends a packet that is stamped with the present time.
+    #[track_caller]
+    pub fn send(&mut self, draft: &Draft) -> Verdict {
+        self.run(&draft.clone().sent_at(self.now).frame()).verdict
+    }
+
+    #[track_caller]
+    pub fn reason(&mut self, draft: &Draft) -> &'static str {
+        self.send(draft).reason().name()
+    }
+
+    pub fn slot(&self, link: LinkId) -> Slot {
+        self.tracers[0].snapshot().slot(link).unwrap()
+    }
+
+    #[track_caller]
+    pub fn count(&self, link: LinkId, read: impl Fn(&Counters) -> u64) -> u64 {
+        let counts = self.tracers.each_ref().map(|tracer| read(&tracer.tables().counters(self.slot(link)).unwrap()));
+        assert_eq!(counts, [counts[0]; 3], "a counter of {link} differs between {BUILDS:?}");
+        counts[0]
+    }
+
+    /// The reasons of all verdicts so far.
+    pub fn reasons(&self) -> BTreeSet<Reason> {
+        let reason = |&(_, count)| if let Count::Reason(reason) = count { Some(reason) } else { None };
+        self.ledger.keys().filter_map(reason).collect()
+    }
+
+    /// Holds each build's counters to the verdicts so far.
+    #[track_caller]
+    pub fn audit(&self, context: &str) {
+        for (build, tracer) in BUILDS.iter().zip(&self.tracers) {
+            let mut counted = Ledger::new();
+            for slot in tracer.snapshot().links().map(|(slot, _)| slot).chain([Slot::NONE]) {
+                let counts = counts(&tracer.tables().counters(slot).unwrap());
+                counted.extend(counts.into_iter().filter(|&(_, n)| n > 0).map(|(count, n)| ((slot, count), n)));
+            }
+            assert_eq!(counted, self.ledger, "{context}: the counters of {build:?}");
+        }
+    }
+
+    fn record(&mut self, verdict: &Verdict) {
+        let (from, to, reason, len) = (verdict.from(), verdict.to(), verdict.reason(), verdict.packet_len() as u64);
+        let (ours, sent, full) =
+            (verdict.action() != Action::Pass, reason.is_forwarded(), reason.name() == "link_full");
+        for (applies, slot, count, amount) in [
+            (true, from, Count::Reason(reason), 1),
+            (ours, from, Count::Received, 1),
+            (ours && len > 0, from, Count::ReceivedBytes, len),
+            (reason.is_invalid(), from, Count::Invalid, 1),
+            (full, from, Count::Congested, 1),
+            (full, to, Count::Refused, 1),
+            (sent, to, Count::Sent, 1),
+            (sent, to, Count::SentBytes, len),
+            (sent && verdict.priority(), to, Count::Priority, 1),
+            (sent && verdict.action() == Action::Agent, to, Count::Relayed, 1),
+        ] {
+            if applies {
+                *self.ledger.entry((slot, count)).or_default() += amount;
+            }
+        }
+    }
+}
+
+fn counts(counters: &Counters) -> Vec<(Count, u64)> {
+    let total = |read: &dyn Fn(SizeClass) -> u64| SizeClass::all().map(read).sum();
+    let mut counts = vec![
+        (Count::Received, total(&|class| counters.received(class).packets)),
+        (Count::ReceivedBytes, total(&|class| counters.received(class).bytes)),
+        (Count::Invalid, total(&|class| counters.invalid(class))),
+        (Count::Congested, total(&|class| counters.congested(class))),
+        (Count::Sent, counters.sent_in_all().packets),
+        (Count::SentBytes, counters.sent_in_all().bytes),
+        (Count::Priority, counters.priority()),
+        (Count::Refused, counters.refused()),
+        (Count::Relayed, counters.relayed()),
+    ];
+    counts.extend(Reason::all().map(|reason| (Count::Reason(reason), counters.reason(reason))));
+    counts
+}
