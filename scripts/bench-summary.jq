@@ -23,7 +23,8 @@ def pipeline: {
   rounds: length,
   u_ns: (map(.u) | median),
   rows: [
-    ((.[0].xdp | keys_unsorted[]), "scaling") as $row
+    (targets | keys_unsorted[]) as $row
+    | select($row == "scaling" or .[0].xdp[$row])
     | {$row, xdp: cost($row; "xdp"), native: cost($row; "native")}
   ],
   scaling_reservations: .[0].scaling.reservations,
