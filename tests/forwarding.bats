@@ -114,8 +114,8 @@ route() { fulmar lab show --json | jq --exit-status --raw-output --arg route "$1
 	serve bob carol
 
 	for pair in alice:bob alice:carol carol:bob; do
-		for path_file in $(fulmar lab path "${pair%:*}" "${pair#*:}" --all | cut -f 1); do
-			eventually delivers "${pair%:*}" "${pair#*:}"
+		for file in $(fulmar lab path "${pair%:*}" "${pair#*:}" --all | cut -f 1); do
+			path_file=$file eventually delivers "${pair%:*}" "${pair#*:}"
 		done
 	done
 }

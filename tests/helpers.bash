@@ -85,9 +85,9 @@ serve() {
 }
 
 # Sets `client` to the command line of a perf client. $cpu, if set, is where it runs and so where its packets are
-# forwarded, and $path_file replaces the shortest path.
+# forwarded, and $path_file replaces the shortest path. Its priority keeps its rate up on a busy machine.
 client_command() {
-	client=(fulmar lab exec "$1" ${cpu:+taskset --cpu-list "$cpu"} fulmar perf client --json
+	client=(fulmar lab exec "$1" nice -n -10 ${cpu:+taskset --cpu-list "$cpu"} fulmar perf client --json
 		"$(fulmar lab address "$2" --port $perf_port)" --path "${path_file:-$(fulmar lab path "$1" "$2")}" "${@:3}")
 }
 

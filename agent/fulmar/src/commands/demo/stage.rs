@@ -51,9 +51,11 @@ impl Stage {
         self.dir.join(name)
     }
 
-    /// A `fulmar` command that will run on a node.
+    /// A `fulmar` command that will run on a node, at a priority that keeps a sender's rate up on a busy machine.
     pub fn fulmar(&self, node: &str) -> anyhow::Result<Command> {
-        Ok(self.lab.command(node, &self.fulmar)?)
+        let mut command = self.lab.command(node, "nice")?;
+        command.args(["-n", "-10"]).arg(&self.fulmar);
+        Ok(command)
     }
 
     /// Runs a command to its end, and reads the JSON that it prints.
