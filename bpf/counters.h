@@ -36,23 +36,33 @@ INLINE void count_sent(struct link_counters *counters, u64 type, u32 len, bool p
 	counters->priority += priority;
 }
 
-INLINE void count_received(env_t *env, const struct verdict *verdict)
+INLINE struct link_counters *count_reason(env_t *env, const struct verdict *verdict)
 {
 	struct link_counters *counters = env_counters(env, verdict->from);
-	u64 class = size_class(verdict->len);
 
-	if (unlikely(!counters))
-		return;
-	counters->reasons[verdict->reason % REASON_SLOTS]++;
-	if (unlikely(verdict->action == ACTION_PASS))
-		return;
-	count_traffic(&counters->received[class], verdict->len);
-	if (likely(verdict->reason <= REASON_PADDED))
-		return;
-	if (verdict->reason == REASON_LINK_FULL)
-		counters->congested[class]++;
-	else if (verdict->reason <= REASON_LINK_DOWN)
-		counters->invalid[class]++;
+	if (likely(counters))
+		counters->reasons[verdict->reason % REASON_SLOTS]++;
+	return counters;
+}
+
+INLINE struct link_counters *count_received(env_t *env, const struct verdict *verdict)
+{
+	struct link_counters *counters = count_reason(env, verdict);
+
+	if (likely(counters))
+		count_traffic(&counters->received[size_class(verdict->len)], verdict->len);
+	return counters;
+}
+
+INLINE void count_diverted(env_t *env, const struct verdict *verdict)
+{
+	struct link_counters *counters =
+		verdict->action == ACTION_PASS ? count_reason(env, verdict) : count_received(env, verdict);
+
+	if (counters && verdict->reason == REASON_LINK_FULL)
+		counters->congested[size_class(verdict->len)]++;
+	else if (counters && verdict->reason > REASON_LINK_FULL && verdict->reason <= REASON_LINK_DOWN)
+		counters->invalid[size_class(verdict->len)]++;
 }
 
 INLINE void count_shed(env_t *env, const struct verdict *verdict)

@@ -33,7 +33,8 @@ INLINE enum reason find_host_address(struct packet *p)
 	default:
 		break;
 	}
-	return problem(p, REASON_BAD_DESTINATION, PROBLEM_DESTINATION_ADDRESS, 0);
+	p->marks->bad_host = true;
+	return REASON_BAD_DESTINATION;
 }
 
 /*

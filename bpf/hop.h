@@ -13,15 +13,14 @@ INLINE enum reason check_expiry(struct packet *p)
 	u64 lifetime = (((p->path->hop.field >> 8) & 0xff) + 1) * EXPIRY_UNIT_NS;
 
 	if (unlikely(created + lifetime < wall_time(p)))
-		return problem(p, REASON_HOP_EXPIRED, PROBLEM_PATH_EXPIRED, hop_offset(p));
+		return REASON_HOP_EXPIRED;
 	return REASON_NONE;
 }
 
 INLINE enum reason check_ingress(struct packet *p)
 {
 	if (from_outside(p) && unlikely(swap16(travel_ingress(&p->path->hop)) != p->from->interface))
-		return problem(p, REASON_WRONG_INGRESS,
-			       cons_dir(&p->path->hop) ? PROBLEM_CONS_INGRESS : PROBLEM_CONS_EGRESS, hop_offset(p));
+		return REASON_WRONG_INGRESS;
 	return REASON_NONE;
 }
 
@@ -44,7 +43,7 @@ INLINE enum reason find_entry(struct packet *p)
 	p->path->entry = swap16(p->from->interface);
 	if (from_outside(p) || p->path->position == 0)
 		return REASON_NONE;
-	if (after_segment_change(p) && !load_hop(p, p->path->info_offset - INFO_LEN, hop_offset(p) - HOP_LEN, &first))
+	if (after_segment_change(p) && !peek_hop(p, p->path->info_offset - INFO_LEN, hop_offset(p) - HOP_LEN, &first))
 		return REASON_BAD_PATH;
 	p->path->entry = travel_ingress(&first);
 	owner = find_interface(p, swap16(p->path->entry)).link;
@@ -58,9 +57,9 @@ INLINE enum reason check_endpoints(struct packet *p)
 	bool local_source = source_is_local(p);
 
 	if (unlikely(outside ? local_source : p->path->position == 0 && !local_source))
-		return problem(p, REASON_BAD_SOURCE, PROBLEM_SOURCE_ADDRESS, SOURCE_AS_AT);
+		return REASON_BAD_SOURCE;
 	if (unlikely(destination_is_local(p) != (outside && at_last_hop(p))))
-		return problem(p, REASON_BAD_DESTINATION, PROBLEM_DESTINATION_ADDRESS, DESTINATION_AS_AT);
+		return REASON_BAD_DESTINATION;
 	return local_source ? check_source_host(p) : REASON_NONE;
 }
 
@@ -71,7 +70,7 @@ INLINE enum reason verify_hop_mac(struct packet *p)
 	input->word[0] = p->path->hop.info & ~0xffffULL;	 /* SegID and timestamp */
 	input->word[1] = p->path->hop.field & 0xffffffffff00ULL; /* ExpTime and both interfaces */
 	if (unlikely(!hop_mac_is_valid(p, input, p->path->hop.mac)))
-		return problem(p, REASON_BAD_MAC, PROBLEM_MAC, hop_offset(p));
+		return REASON_BAD_MAC;
 	return REASON_NONE;
 }
 
@@ -91,7 +90,7 @@ INLINE bool take_alert(struct packet *p, bool entering)
 	flag = cons_dir(&p->path->hop) == entering ? HOP_CONS_INGRESS_ALERT : HOP_CONS_EGRESS_ALERT;
 	if (!(p->path->hop.field & flag) || !(entering ? from_outside(p) : leaves_as(p)))
 		return false;
-	clear_hop_flag(p, flag);
+	rewrite16(p, p->hop_at, get16(p->hop_at) & ~flag);
 	return true;
 }
 
@@ -99,8 +98,8 @@ INLINE bool take_alert(struct packet *p, bool entering)
 INLINE enum reason change_segment(struct packet *p)
 {
 	advance(p);
-	p->path->changed_segment = true;
-	STEP(load_current_hop(p));
+	p->marks->changed_segment = true;
+	STEP(load_hop(p));
 	if (unlikely(has_flyover(p)))
 		return REASON_BAD_PATH;
 	STEP(check_expiry(p));
@@ -123,21 +122,17 @@ INLINE enum reason choose_egress(struct packet *p)
 	p->verdict->egress = egress;
 	p->verdict->to = interface.link;
 	if (unlikely(!leaves_as(p)) && (!from_outside(p) || (egress && interface.link == INTERNAL_LINK)))
-		return problem(p, REASON_UNKNOWN_EGRESS,
-			       cons_dir(&p->path->hop) ? PROBLEM_CONS_EGRESS : PROBLEM_CONS_INGRESS, hop_offset(p));
-	if (p->path->changed_segment && unlikely(!(ACROSS_SEGMENTS >> types & 1)))
-		return problem(p, REASON_BAD_SEGMENT_CHANGE, PROBLEM_SEGMENT_CHANGE, p->path->info_offset);
-	if (!p->path->changed_segment && unlikely(!(WITHIN_SEGMENT >> types & 1)))
-		return problem(p, REASON_BAD_LINK_TYPES, PROBLEM_PATH, hop_offset(p));
+		return REASON_UNKNOWN_EGRESS;
+	if (p->marks->changed_segment && unlikely(!(ACROSS_SEGMENTS >> types & 1)))
+		return REASON_BAD_SEGMENT_CHANGE;
+	if (!p->marks->changed_segment && unlikely(!(WITHIN_SEGMENT >> types & 1)))
+		return REASON_BAD_LINK_TYPES;
 	return REASON_NONE;
 }
 
-INLINE enum reason check_link_up(struct packet *p)
+INLINE enum reason check_link_up(const struct packet *p)
 {
-	if (likely(p->config->links[p->verdict->to].up))
-		return REASON_NONE;
-	p->verdict->scmp_type = leaves_as(p) ? SCMP_EXTERNAL_INTERFACE_DOWN : SCMP_INTERNAL_CONNECTIVITY_DOWN;
-	return REASON_LINK_DOWN;
+	return likely(p->config->links[p->verdict->to].up) ? REASON_NONE : REASON_LINK_DOWN;
 }
 
 /* Leaves the path as the next AS expects it. */
@@ -145,7 +140,7 @@ INLINE enum reason leave_as(struct packet *p)
 {
 	if (unlikely(at_last_hop(p)))
 		return REASON_BAD_PATH;
-	if (cons_dir(&p->path->hop) && !p->path->peering)
+	if (cons_dir(&p->path->hop) && !p->marks->peering)
 		update_segment_id(p);
 	advance(p);
 	return REASON_NONE;

@@ -28,27 +28,30 @@ INLINE struct cached_key *key_cache_slot(env_t *env, u32 id)
 	return part ? &part->slots[id % KEY_CACHE_SLOTS] : NULL;
 }
 
-/* A_K, expanded: from the cache, or else derived into scratch. */
-INLINE const struct aes_key *reservation_key(struct packet *p, const struct aes_key *secret, struct block input)
+/* Encrypts `block` under the A_K of `terms`: from the cache, or else derived into scratch. */
+INLINE bool flyover_mac(struct packet *p, const struct aes_key *secret, struct block terms, struct block *block)
 {
 	struct flyover *flyover = &p->path->flyover;
 	const struct cached_key *cached = key_cache_slot(p->env, reservation_id(flyover));
 	struct scratch *scratch;
 
-	if (likely(cached && !((cached->input.word[0] ^ input.word[0]) | (cached->input.word[1] ^ input.word[1]) |
-			       (cached->generation ^ p->config->generation))))
-		return &cached->key;
+	if (likely(cached && !((cached->input.word[0] ^ terms.word[0]) | (cached->input.word[1] ^ terms.word[1]) |
+			       (cached->generation ^ p->config->generation)))) {
+		aes_mac(p->env, &cached->key, block);
+		return true;
+	}
 
 	COUNT(p, key_misses);
 	scratch = env_scratch(p->env);
 	if (unlikely(!scratch))
-		return NULL;
-	scratch->candidate.input = input;
-	scratch->candidate.generation = p->config->generation;
-	aes_encrypt(p->env, secret, &input);
-	aes_expand(p->env, &scratch->candidate.key, &input);
+		return false;
 	flyover->derived = true;
-	return &scratch->candidate.key;
+	scratch->candidate.input = terms;
+	scratch->candidate.generation = p->config->generation;
+	aes_encrypt(p->env, secret, &terms);
+	__builtin_memcpy(&scratch->candidate.key, &terms, sizeof(terms));
+	aes_expand_and_mac(p->env, &scratch->candidate.key, block);
+	return true;
 }
 
 GLOBAL int cache_candidate_key(env_t *env, u32 id)
@@ -67,15 +70,15 @@ INLINE bool find_exit(const struct packet *p, u16 *exit)
 	struct hop last = p->path->hop;
 
 	if (before_segment_change(p) &&
-	    !load_hop(p, p->path->info_offset + INFO_LEN, hop_offset(p) + FLYOVER_HOP_LEN, &last))
+	    !peek_hop(p, p->path->info_offset + INFO_LEN, hop_offset(p) + FLYOVER_HOP_LEN, &last))
 		return false;
 	*exit = destination_is_local(p) ? 0 : travel_egress(&last);
 	return true;
 }
 
-INLINE enum reason judge_times(const struct packet *p, const u8 *meta, u32 start, u32 duration)
+INLINE enum reason judge_times(const struct packet *p, u32 start, u32 duration)
 {
-	u64 sent = swap32(get32(meta + 4)) * NS_PER_S + (swap32(get32(meta + 8)) >> 22) * NS_PER_MS;
+	u64 sent = swap32(get32(p->meta_at + 4)) * NS_PER_S + (swap32(get32(p->meta_at + 8)) >> 22) * NS_PER_MS;
 
 	if (unlikely(wall_time(p) <= start * NS_PER_S))
 		return REASON_RESERVATION_EARLY;
@@ -94,35 +97,33 @@ INLINE enum reason open_flyover(struct packet *p)
 {
 	struct flyover *flyover = &p->path->flyover;
 	u32 path_end = p->path->hops_offset + p->path->end * LINE;
-	const struct aes_key *secret, *key;
-	struct block block;
+	const struct aes_key *secret;
+	struct block terms, block;
 	u32 start;
 	u16 exit;
-	u8 *meta, *at;
+	const u8 *meta = p->meta_at;
+	u8 *at;
 
-	if (!find_exit(p, &exit) || !header_bytes(p, p->path->meta_offset, HUMMINGBIRD_META_LEN, &meta) ||
-	    !header_bytes(p, hop_offset(p) + HOP_LEN, FLYOVER_LINES * LINE, &at))
+	if (!find_exit(p, &exit) || !header_bytes(p, hop_offset(p) + HOP_LEN, FLYOVER_LINES * LINE, &at))
 		return REASON_BAD_PATH;
 	start = swap32(get32(meta + 4)) - swap16(get16(at + 4));
 	secret = reservation_secret(p->config, start);
 	if (unlikely(!secret))
-		return problem(p, REASON_UNKNOWN_SECRET, PROBLEM_MAC, hop_offset(p));
+		return REASON_UNKNOWN_SECRET;
 
 	flyover->id_and_bw = swap32(get32(at));
+	flyover->derived = false;
 	/* The MAC does not cover slack after the path, so the reservation would not pay for it. */
-	flyover->standing =
-		path_end == p->path->header_len ? judge_times(p, meta, start, swap16(get16(at + 6))) : REASON_PADDED;
+	p->marks->standing =
+		path_end == p->path->header_len ? judge_times(p, start, swap16(get16(at + 6))) : REASON_PADDED;
 
-	block.word[0] = p->path->entry | (u64)exit << 16 | (u64)get32(at) << 32;
-	block.word[1] = swap32(start) | (u64)get16(at + 6) << 32;
-	key = reservation_key(p, secret, block);
-	if (unlikely(!key))
-		return REASON_BAD_PATH;
-
+	terms.word[0] = p->path->entry | (u64)exit << 16 | (u64)get32(at) << 32;
+	terms.word[1] = swap32(start) | (u64)get16(at + 6) << 32;
 	block.word[0] = get64(p->scion + DESTINATION_AS_AT);
 	block.word[1] =
 		swap16((u16)(path_end + payload_len(p))) | (u64)get16(at + 4) << 16 | (u64)get32(meta + 8) << 32;
-	aes_encrypt(p->env, key, &block);
+	if (unlikely(!flyover_mac(p, secret, terms, &block)))
+		return REASON_BAD_PATH;
 	flyover->mac = block.word[0] & MAC_MASK;
 	p->path->hop.mac ^= flyover->mac;
 	return REASON_NONE;
@@ -145,7 +146,7 @@ INLINE enum reason move_flyover(struct packet *p, bool forward)
 	u32 grows = segment_shift(forward ? current_info(p) : current_info(p) - 1);
 	u32 shrinks = segment_shift(forward ? current_info(p) - 1 : current_info(p));
 	u32 lines[HOP_LINES + FLYOVER_LINES];
-	u8 *first, *second;
+	u8 *first;
 
 	if (!header_bytes(p, hop_offset(p) - (forward ? FLYOVER_HOP_LEN : HOP_LEN), HOP_LEN + FLYOVER_HOP_LEN,
 			  &first) ||
@@ -160,8 +161,8 @@ INLINE enum reason move_flyover(struct packet *p, bool forward)
 	for (u64 line = 0; line < HOP_LINES + FLYOVER_LINES; line++)
 		set32(first + HOP_LEN + line * LINE, lines[line]);
 
-	second = first + (forward ? HOP_LEN : FLYOVER_HOP_LEN);
-	rewrite16(p, second, get16(second) ^ HOP_FLYOVER);
+	p->hop_at = first + (forward ? HOP_LEN : FLYOVER_HOP_LEN);
+	rewrite16(p, p->hop_at, get16(p->hop_at) ^ HOP_FLYOVER);
 	rewrite16(p, first, forward ? get16(first) & ~HOP_FLYOVER : get16(first) | HOP_FLYOVER);
 
 	p->path->position += forward ? -FLYOVER_LINES : FLYOVER_LINES;
@@ -174,21 +175,29 @@ INLINE enum reason move_flyover(struct packet *p, bool forward)
 /* The sibling that owns the egress interface verifies the flyover again, so it needs the aggregate. */
 INLINE enum reason pass_flyover_to_sibling(struct packet *p)
 {
-	if (p->path->changed_segment)
+	if (p->marks->changed_segment)
 		STEP(move_flyover(p, true));
 	store_mac(p, p->path->hop.mac ^ p->path->flyover.mac);
 	return REASON_NONE;
 }
 
-/* Called once the packet has passed every check: decides its priority, and keeps its key. */
+/*
+ * Only the key of a live reservation's genuine packet enters the cache, so nothing else evicts one. This
+ * comes last of all: the meters' atomic operations would wait for its stores to reach memory.
+ */
+INLINE void keep_flyover_key(env_t *env, const struct job *job)
+{
+	if (job->marks.standing == REASON_RESERVED && unlikely(job->path.flyover.derived))
+		cache_candidate_key(env, reservation_id(&job->path.flyover));
+}
+
+/* Called once the packet has passed every check: decides its priority. */
 INLINE enum reason settle_flyover(struct packet *p)
 {
 	const struct flyover *flyover = &p->path->flyover;
 
-	if (unlikely(flyover->standing != REASON_RESERVED))
-		return flyover->standing;
-	if (flyover->derived)
-		cache_candidate_key(p->env, reservation_id(flyover));
+	if (unlikely(p->marks->standing != REASON_RESERVED))
+		return p->marks->standing;
 	if (unlikely(!police(p, reservation_id(flyover), flyover->id_and_bw % BANDWIDTH_CODES)))
 		return REASON_OVER_RATE;
 	p->verdict->priority = true;

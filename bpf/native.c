@@ -4,14 +4,14 @@
 
 #include "pipeline.h"
 
-void fulmar_process_frame(struct native_env *env, struct job *job)
+void fulmar_process_frame(struct native_env *env)
 {
-	process_frame(env, env->config, job);
+	process_frame(env, env->config, &env_scratch(env)->job);
 }
 
-void fulmar_process_datagram(struct native_env *env, const struct tuple *tuple, struct job *job)
+void fulmar_process_datagram(struct native_env *env, const struct tuple *tuple)
 {
-	process_datagram(env, env->config, tuple, job);
+	process_datagram(env, env->config, tuple, &env_scratch(env)->job);
 }
 
 bool fulmar_admit(struct native_env *env, u8 slot, u16 len, enum traffic_class class, enum traffic_type type)
@@ -45,8 +45,10 @@ bool fulmar_hardware_aes(void)
 void fulmar_expand_key(struct aes_key *key, const struct block *raw)
 {
 	const struct native_env env = { .hardware_aes = aes_hardware_present() };
+	struct block unused = { 0 };
 
-	aes_expand(&env, key, raw);
+	__builtin_memcpy(key->word, raw, sizeof(*raw));
+	aes_expand_and_mac(&env, key, &unused);
 }
 
 /* The CMAC of one full block is AES of the block xor a subkey (RFC 4493), which round 0 can add for free. */
@@ -57,7 +59,7 @@ void fulmar_expand_hop_key(struct aes_key *key, const struct block *raw)
 	const u8 *encrypted = (const u8 *)&zero;
 	u8 *first_round_key = (u8 *)key->word;
 
-	aes_expand(&env, key, raw);
+	fulmar_expand_key(key, raw);
 	aes_encrypt(&env, key, &zero);
 	for (int i = 0; i < 16; i++)
 		first_round_key[i] ^= encrypted[i] << 1 ^ (i < 15 ? encrypted[i + 1] >> 7 : (encrypted[0] >> 7) * 0x87);

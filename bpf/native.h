@@ -28,11 +28,13 @@ struct native_env {
 	bool hardware_aes;
 };
 
+/* The next two leave their verdict in the job in scratch. */
+
 /* Runs an Ethernet frame through the pipeline. May move env->data and change env->len. */
-void fulmar_process_frame(struct native_env *env, struct job *job);
+void fulmar_process_frame(struct native_env *env);
 
 /* Runs the payload of a UDP datagram that arrived on a link through the pipeline. */
-void fulmar_process_datagram(struct native_env *env, const struct tuple *tuple, struct job *job);
+void fulmar_process_datagram(struct native_env *env, const struct tuple *tuple);
 
 /* Admits and counts a SCION packet of `len` bytes that the agent wants to send on a link. */
 bool fulmar_admit(struct native_env *env, u8 slot, u16 len, enum traffic_class class, enum traffic_type type);

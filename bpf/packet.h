@@ -19,53 +19,20 @@ enum {
 	MAX_UNDERLAY_LEN = 62,
 };
 
-/* A hop field with its segment's info field, as little-endian words of the wire bytes. */
-struct hop {
-	u64 info;  /* flags, reserved, SegID, timestamp */
-	u64 field; /* flags, ExpTime, ConsIngress, ConsEgress, two bytes of the MAC */
-	u64 mac;
-};
-
-/* The flyover of the current AS. */
-struct flyover {
-	u64 mac;
-	u32 id_and_bw; /* ResID << 10 | BW */
-	u8 standing;   /* NONE without a flyover; RESERVED if only the policer can still deny it priority */
-	bool derived;  /* its key missed the cache, and is the candidate in scratch */
-};
-
-/* What routing has learnt about the packet's path. Offsets count from the common header. */
-struct path {
-	struct hop hop;
-	struct flyover flyover;
-	u32 header_len;
-	u32 meta_offset;
-	u32 info_offset;
-	u32 hops_offset;
-	u32 meta; /* the first word of the meta header, in host order */
-	/* Positions count lines from the first hop field, on standard paths too. */
-	u32 position;
-	u32 next_position;
-	u32 segment_start;
-	u32 segment_end;
-	u32 end;
-	u16 entry; /* the interface by which the packet entered the AS, in network order */
-	bool hummingbird;
-	bool peering;
-	bool changed_segment;
-	bool has_epic_tag; /* the last two ASes of an EPIC path check a tag, which the agent does */
-};
-
 /* The routing stage's view of a packet. Its steps are all inlined, so this lives in registers. */
 struct packet {
 	env_t *env;
 	const struct config *config;
 	const struct link *from;
 	struct job *job;
-	struct verdict *verdict;
+	struct verdict *verdict; /* these three are the job's */
 	struct path *path;
+	struct marks *marks;
 	u8 *scion; /* the common header */
 	u8 *end;   /* of what can be reached by pointer */
+	u8 *meta_at;
+	u8 *info_at;
+	u8 *hop_at;
 };
 
 #define get16(at)	 (*(const packet_u16 *)(at))
@@ -115,15 +82,6 @@ INLINE u64 wall_time(const struct packet *p)
 INLINE bool from_outside(const struct packet *p)
 {
 	return p->from->kind == LINK_EXTERNAL;
-}
-
-/* Names the SCMP parameter problem that the packet has earned. */
-INLINE enum reason problem(struct packet *p, enum reason reason, enum scmp_problem code, u32 pointer)
-{
-	p->verdict->scmp_type = SCMP_PARAMETER_PROBLEM;
-	p->verdict->scmp_code = code;
-	p->verdict->scmp_pointer = pointer;
-	return reason;
 }
 
 #define IPV4_MAPPED_PREFIX 0xffff0000ULL

@@ -33,7 +33,8 @@ enum meta_bits {
 	HUMMINGBIRD_RESERVED = 1 << 21,
 };
 
-#define MAC_MASK 0xffffffffffffULL
+#define EVERY_LANE 0x0001000100010001ULL
+#define MAC_MASK   0xffffffffffffULL
 
 INLINE bool cons_dir(const struct hop *hop)
 {
@@ -53,7 +54,7 @@ INLINE u16 travel_egress(const struct hop *hop)
 
 INLINE bool has_flyover(const struct packet *p)
 {
-	return p->path->hummingbird && (p->path->hop.field & HOP_FLYOVER);
+	return p->path->hop.field & p->path->flyover_bit;
 }
 
 INLINE u32 current_info(const struct packet *p)
@@ -75,33 +76,43 @@ INLINE bool at_last_hop(const struct packet *p)
 INLINE bool before_segment_change(const struct packet *p)
 {
 	return p->path->next_position == p->path->segment_end && p->path->segment_end != p->path->end &&
-	       !p->path->peering;
+	       !p->marks->peering;
 }
 
 INLINE bool after_segment_change(const struct packet *p)
 {
-	return p->path->position == p->path->segment_start && p->path->position != 0 && !p->path->peering;
+	return p->path->position == p->path->segment_start && p->path->position != 0 && !p->marks->peering;
 }
 
-INLINE bool load_hop(const struct packet *p, u32 info_offset, u32 hop_offset, struct hop *hop)
+INLINE struct hop read_hop(const u8 *info, const u8 *field)
+{
+	return (struct hop){ get64(info), get64(field), get16(field + 6) | (u64)get32(field + 8) << 16 };
+}
+
+/* Looks at the hop field next to the current one, across a segment change. */
+INLINE bool peek_hop(const struct packet *p, u32 info_offset, u32 hop_offset, struct hop *hop)
 {
 	u8 *info, *field;
 
 	if (!header_bytes(p, info_offset, INFO_LEN, &info) || !header_bytes(p, hop_offset, HOP_LEN, &field))
 		return false;
-	hop->info = get64(info);
-	hop->field = get64(field);
-	hop->mac = get64(field + 4) >> 16;
+	*hop = read_hop(info, field);
 	return true;
 }
 
-INLINE enum reason load_current_hop(struct packet *p)
+INLINE enum reason load_hop(struct packet *p)
 {
 	struct path *path = p->path;
+	u8 *info, *field;
+	u32 flyover;
 
-	if (unlikely(!load_hop(p, path->info_offset, hop_offset(p), &path->hop)))
+	if (!header_bytes(p, path->info_offset, INFO_LEN, &info) || !header_bytes(p, hop_offset(p), HOP_LEN, &field))
 		return REASON_BAD_PATH;
-	path->next_position = path->position + HOP_LINES + has_flyover(p) * FLYOVER_LINES;
+	p->info_at = info;
+	p->hop_at = field;
+	path->hop = read_hop(info, field);
+	flyover = (u32)path->hop.field & path->flyover_bit;
+	path->next_position = path->position + HOP_LINES + flyover / (HOP_FLYOVER / FLYOVER_LINES);
 	return REASON_NONE;
 }
 
@@ -134,56 +145,84 @@ INLINE enum reason classify_other_path(const struct packet *p, u32 type)
 	return type == PATH_ONE_HOP ? REASON_ONE_HOP : REASON_BAD_PATH_TYPE;
 }
 
-/* The segments' lengths, in lines. */
-struct segments {
-	u32 first, second, third;
-};
+/* The lengths of the three segments, in lines, each in a 16-bit lane of its own above an empty one. */
+INLINE u64 segment_lanes(u32 meta, u32 bits)
+{
+	u64 mask = (1U << bits) - 1;
 
-INLINE enum reason parse_meta(struct packet *p, struct segments *lines)
+	return (meta >> 2 * bits & mask) << 16 | (meta >> bits & mask) << 32 | (meta & mask) << 48;
+}
+
+INLINE u32 lane(u64 lanes, u32 index)
+{
+	return (u16)(lanes >> 16 * index);
+}
+
+INLINE enum reason parse_meta(struct packet *p, u64 *lines)
 {
 	struct path *path = p->path;
 	u32 type = p->scion[PATH_TYPE_AT];
 	u32 meta;
 	u8 *at;
 
-	if (unlikely(type == PATH_EPIC))
+	if (unlikely(type != PATH_STANDARD && type != PATH_HUMMINGBIRD)) {
+		if (type != PATH_EPIC)
+			return classify_other_path(p, type);
 		path->meta_offset += EPIC_PREFIX_LEN;
-	else if (unlikely(type != PATH_STANDARD && type != PATH_HUMMINGBIRD))
-		return classify_other_path(p, type);
-	if (!header_bytes(p, path->meta_offset, STANDARD_META_LEN, &at))
+		p->marks->has_epic_tag = true;
+	}
+	/* A path that is shorter than this has no hop field. */
+	if (!header_bytes(p, path->meta_offset, HUMMINGBIRD_META_LEN, &at))
 		return REASON_BAD_PATH;
 
+	p->meta_at = at;
 	meta = swap32(get32(at));
 	if (type == PATH_HUMMINGBIRD) {
-		*lines = (struct segments){ (meta >> 14) & 0x7f, (meta >> 7) & 0x7f, meta & 0x7f };
-		path->hummingbird = true;
+		*lines = segment_lanes(meta, 7);
+		path->flyover_bit = HOP_FLYOVER;
 		path->meta = meta & ~HUMMINGBIRD_RESERVED;
 		path->position = (meta >> HUMMINGBIRD_HOP_SHIFT) & 0xff;
 		path->info_offset = path->meta_offset + HUMMINGBIRD_META_LEN;
 		return REASON_NONE;
 	}
-	*lines = (struct segments){ ((meta >> 12) & 0x3f) * HOP_LINES, ((meta >> 6) & 0x3f) * HOP_LINES,
-				    (meta & 0x3f) * HOP_LINES };
+	*lines = segment_lanes(meta, 6) * HOP_LINES;
+	path->flyover_bit = 0;
 	path->meta = meta & ~STANDARD_RESERVED;
 	path->position = ((meta >> STANDARD_HOP_SHIFT) & 0x3f) * HOP_LINES;
 	path->info_offset = path->meta_offset + STANDARD_META_LEN;
-	return lines->first + lines->second + lines->third > MAX_STANDARD_HOPS * HOP_LINES ? REASON_BAD_PATH
-											   : REASON_NONE;
+	return lane(*lines * EVERY_LANE, 3) > MAX_STANDARD_HOPS * HOP_LINES ? REASON_BAD_PATH : REASON_NONE;
 }
 
-INLINE enum reason find_segment(struct packet *p, struct segments lines)
+/* BPF has no conditional move, so this is arithmetic where branches would read better and cost more. */
+INLINE enum reason find_segment(struct packet *p, u64 lines)
 {
 	struct path *path = p->path;
+	u64 starts = lines * EVERY_LANE; /* each lane becomes the sum of those up to it */
+	u64 present = ((lines + 0xff * EVERY_LANE) >> 8) & EVERY_LANE;
+	u32 segments = lane(present * EVERY_LANE, 3);
 	u32 index = current_info(p);
 
-	if (unlikely(index > 2 || lines.first == 0 || (lines.second == 0 && lines.third != 0)))
+	/* An empty segment before another leaves a lane above the count. */
+	if (unlikely(index >= segments || present >> 16 >> 16 * segments))
 		return REASON_BAD_PATH;
-	path->hops_offset = path->info_offset + (1 + (lines.second != 0) + (lines.third != 0)) * INFO_LEN;
+	path->hops_offset = path->info_offset + segments * INFO_LEN;
 	path->info_offset += index * INFO_LEN;
-	path->end = lines.first + lines.second + lines.third;
-	path->segment_start = index == 0 ? 0 : index == 1 ? lines.first : lines.first + lines.second;
-	path->segment_end = index == 0 ? lines.first : index == 1 ? lines.first + lines.second : path->end;
+	path->segment_start = lane(starts, index);
+	path->segment_end = lane(starts >> 16, index);
+	path->end = lane(starts, 3);
 	return unlikely(path->hops_offset + path->end * LINE > path->header_len) ? REASON_BAD_PATH : REASON_NONE;
+}
+
+/* A peering path has two segments, and no other path may have a segment of one hop. */
+INLINE enum reason check_peering(struct packet *p, u64 lines)
+{
+	const struct path *path = p->path;
+	u64 present = lines + 0xff * EVERY_LANE, two_hops = lines + (0x100 - 2 * HOP_LINES) * EVERY_LANE;
+
+	if (likely(!(path->hop.info & INFO_PEER)))
+		return (present ^ two_hops) & EVERY_LANE << 8 ? REASON_BAD_PATH : REASON_NONE;
+	p->marks->peering = path->position == lane(lines, 1) || path->next_position == lane(lines, 1);
+	return lane(lines, 2) == 0 || lane(lines, 3) != 0 ? REASON_BAD_PATH : REASON_NONE;
 }
 
 INLINE enum reason check_position(const struct packet *p)
@@ -193,81 +232,41 @@ INLINE enum reason check_position(const struct packet *p)
 
 	if (unlikely(path->position < path->segment_start || path->next_position > path->segment_end))
 		return REASON_BAD_PATH;
-	if (path->hummingbird && path->position != path->segment_start &&
+	if (path->flyover_bit &&
 	    unlikely(!starts_hop_field(p->env, hops + path->segment_start * LINE, hops + path->position * LINE)))
-		return REASON_BAD_PATH;
-	return REASON_NONE;
-}
-
-INLINE bool is_one_hop_long(u32 lines)
-{
-	return lines - 1 < 2 * HOP_LINES - 1;
-}
-
-/* A peering path has two segments, and no other path may have a segment of one hop. */
-INLINE enum reason check_peering(struct packet *p, struct segments lines)
-{
-	struct path *path = p->path;
-
-	if (unlikely(path->hop.info & INFO_PEER)) {
-		path->peering = path->position == lines.first || path->next_position == lines.first;
-		return lines.second == 0 || lines.third != 0 ? REASON_BAD_PATH : REASON_NONE;
-	}
-	if (unlikely(is_one_hop_long(lines.first) || is_one_hop_long(lines.second) || is_one_hop_long(lines.third)))
 		return REASON_BAD_PATH;
 	return REASON_NONE;
 }
 
 INLINE enum reason parse_path(struct packet *p)
 {
-	struct segments lines = { 0 };
+	u64 lines = 0;
 
 	STEP(parse_meta(p, &lines));
 	STEP(find_segment(p, lines));
-	STEP(load_current_hop(p));
+	STEP(load_hop(p));
 	STEP(check_peering(p, lines));
-	if (unlikely(p->scion[PATH_TYPE_AT] == PATH_EPIC))
-		p->path->has_epic_tag = p->path->end - p->path->position <= 2 * HOP_LINES;
 	return check_position(p);
 }
 
-/* These write where parse_path has read, so their bounds checks are for the verifier alone. */
-
 INLINE void store_meta(struct packet *p)
 {
-	u8 *at;
-
-	if (header_bytes(p, p->path->meta_offset, STANDARD_META_LEN, &at))
-		rewrite32(p, at, swap32(p->path->meta));
+	rewrite32(p, p->meta_at, swap32(p->path->meta));
 }
 
 INLINE void store_mac(struct packet *p, u64 mac)
 {
-	u8 *at;
-
-	if (header_bytes(p, hop_offset(p), HOP_LEN, &at)) {
-		rewrite16(p, at + 6, mac);
-		rewrite32(p, at + 8, mac >> 16);
-	}
-}
-
-INLINE void clear_hop_flag(struct packet *p, u16 flag)
-{
-	u8 *at;
-
-	if (header_bytes(p, hop_offset(p), HOP_LEN, &at))
-		rewrite16(p, at, get16(at) & ~flag);
+	rewrite16(p, p->hop_at + 6, mac);
+	rewrite32(p, p->hop_at + 8, mac >> 16);
 }
 
 /* Chains the hop's MAC into SegID, or out of it. */
 INLINE void update_segment_id(struct packet *p)
 {
 	struct hop *hop = &p->path->hop;
-	u8 *at;
 
 	hop->info ^= (hop->mac & 0xffff) << 16;
-	if (header_bytes(p, p->path->info_offset, INFO_LEN, &at))
-		rewrite16(p, at + 2, hop->info >> 16);
+	rewrite16(p, p->info_at + 2, hop->info >> 16);
 }
 
 /* Points the path at the next hop field. Does not load it. */
@@ -275,7 +274,7 @@ INLINE void advance(struct packet *p)
 {
 	struct path *path = p->path;
 
-	path->meta += path->hummingbird ? (path->next_position - path->position) << HUMMINGBIRD_HOP_SHIFT
+	path->meta += path->flyover_bit ? (path->next_position - path->position) << HUMMINGBIRD_HOP_SHIFT
 					: 1U << STANDARD_HOP_SHIFT;
 	path->position = path->next_position;
 	if (path->position == path->segment_end) {

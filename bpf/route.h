@@ -7,7 +7,7 @@
 
 INLINE bool is_reserved_hop(const struct packet *p)
 {
-	return p->path->flyover.standing != REASON_NONE;
+	return p->marks->standing != REASON_NONE;
 }
 
 /* Verifies the current hop field, and its flyover with it. Leaves the plain hop MAC in the packet. */
@@ -15,7 +15,7 @@ INLINE enum reason verify(struct packet *p)
 {
 	if (has_flyover(p))
 		STEP(open_flyover(p));
-	if (!cons_dir(&p->path->hop) && from_outside(p) && !p->path->peering)
+	if (!cons_dir(&p->path->hop) && from_outside(p) && !p->marks->peering)
 		update_segment_id(p);
 	STEP(verify_hop_mac(p));
 	if (is_reserved_hop(p))
@@ -58,31 +58,33 @@ INLINE enum reason route(struct packet *p)
 	STEP(find_entry(p));
 	STEP(check_endpoints(p));
 	STEP(verify(p));
+	if (unlikely(p->marks->has_epic_tag))
+		p->marks->has_epic_tag = p->path->end - p->path->position <= 2 * HOP_LINES;
 	STEP(take_alert(p, true) ? REASON_INGRESS_ALERT : REASON_NONE);
 	STEP(destination_is_local(p) ? deliver(p) : transit(p));
-	STEP(p->path->has_epic_tag ? REASON_EPIC : REASON_NONE);
-	return is_reserved_hop(p) ? settle_flyover(p) : REASON_BEST_EFFORT;
+	STEP(p->marks->has_epic_tag ? REASON_EPIC : REASON_NONE);
+	p->verdict->reason = is_reserved_hop(p) ? settle_flyover(p) : REASON_BEST_EFFORT;
+	return REASON_NONE;
 }
 
-STAGE int route_stage(env_t *env, const struct config *config, struct job *job, struct path *path)
+INLINE enum reason route_packet(env_t *env, const struct config *config, struct job *job)
 {
-	struct packet p;
-	u64 offset;
+	struct packet p = {
+		.env = env,
+		.config = config,
+		.from = &config->links[job->verdict.from],
+		.job = job,
+		.verdict = &job->verdict,
+		.path = &job->path,
+		.marks = &job->marks,
+	};
+	u64 offset = job->offset;
 
-	if (!config || !job || !path)
-		return REASON_NOT_SCION;
-	offset = job->offset;
 	OPAQUE(offset);
 	if (offset > MAX_UNDERLAY_LEN)
 		return REASON_BAD_UNDERLAY;
-	p.env = env;
-	p.config = config;
-	p.from = &config->links[job->verdict.from];
-	p.job = job;
-	p.path = path;
-	p.verdict = &job->verdict;
+	job->now = env_now(env);
 	p.scion = frame_start(env) + offset;
 	p.end = frame_end(env);
-	job->now = env_now(env);
 	return route(&p);
 }

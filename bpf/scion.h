@@ -109,14 +109,14 @@ INLINE int upper_layer(const struct packet *p)
 	return (int)(offset << 8 | protocol);
 }
 
-INLINE enum reason check_next_header(const struct packet *p)
+/* Everything but UDP: rare, and kept out of the common case's way. */
+GLOBAL int check_other_header(env_t *env, u32 protocol, u32 offset, u32 end)
 {
-	switch (p->scion[NEXT_HEADER_AT]) {
+	switch (protocol) {
 	case PROTOCOL_HOP_BY_HOP:
 	case PROTOCOL_END_TO_END:
-		return upper_layer(p) < 0 ? REASON_BAD_EXTENSION : REASON_NONE;
+		return skip_extensions(env, protocol, offset, end) < 0 ? REASON_BAD_EXTENSION : REASON_NONE;
 	case PROTOCOL_TCP:
-	case PROTOCOL_UDP:
 	case PROTOCOL_SCMP:
 	case PROTOCOL_BFD:
 	case PROTOCOL_EXPERIMENT:
@@ -130,29 +130,34 @@ INLINE enum reason check_next_header(const struct packet *p)
 /* STUN's cookie lies where no SCION packet could have it: its first byte is no next header. */
 INLINE bool is_stun(const struct packet *p)
 {
-	return p->scion + 8 <= p->end && p->verdict->len >= 8 && get32(p->scion + 4) == swap32(STUN_COOKIE) &&
+	return p->scion + 8 <= p->end && get32(p->scion + 4) == swap32(STUN_COOKIE) && p->verdict->len >= 8 &&
 	       !from_outside(p);
 }
 
 INLINE enum reason parse_header(struct packet *p)
 {
-	if (unlikely(p->verdict->len > MAX_PACKET_LEN))
+	u32 len = p->verdict->len, start = p->job->offset;
+	u32 header_len, meta_offset;
+
+	if (unlikely(len > MAX_PACKET_LEN))
 		return REASON_OVERSIZED;
 	if (unlikely(is_stun(p)))
 		return REASON_STUN;
-	if (unlikely(p->scion + SHORTEST_HEADER > p->end || p->verdict->len < SHORTEST_HEADER))
+	if (unlikely(p->scion + SHORTEST_HEADER > p->end))
 		return REASON_TRUNCATED;
-	p->path->header_len = p->scion[HEADER_LEN_AT] * LINE;
-	p->path->meta_offset = HOSTS_AT + host_len(destination_type(p)) + host_len(source_type(p));
-	if (unlikely(p->path->header_len > p->verdict->len || p->path->header_len < p->path->meta_offset))
+	p->path->header_len = header_len = p->scion[HEADER_LEN_AT] * LINE;
+	p->path->meta_offset = meta_offset = HOSTS_AT + host_len(destination_type(p)) + host_len(source_type(p));
+	if (unlikely(header_len > len || header_len < meta_offset))
 		return REASON_TRUNCATED;
-	return likely(p->scion[NEXT_HEADER_AT] == PROTOCOL_UDP) ? REASON_NONE : check_next_header(p);
+	if (likely(p->scion[NEXT_HEADER_AT] == PROTOCOL_UDP))
+		return REASON_NONE;
+	return check_other_header(p->env, p->scion[NEXT_HEADER_AT], start + header_len, start + len);
 }
 
 INLINE enum reason check_payload_len(struct packet *p)
 {
 	if (unlikely(p->path->header_len + payload_len(p) != p->verdict->len))
-		return problem(p, REASON_BAD_LENGTH, PROBLEM_PACKET_SIZE, 0);
+		return REASON_BAD_LENGTH;
 	return REASON_NONE;
 }
 
@@ -170,5 +175,6 @@ INLINE enum reason check_source_host(struct packet *p)
 		if (!is_ipv4(&source))
 			return REASON_NONE;
 	}
-	return problem(p, REASON_BAD_SOURCE, PROBLEM_SOURCE_ADDRESS, 0);
+	p->marks->bad_host = true;
+	return REASON_BAD_SOURCE;
 }

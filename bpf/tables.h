@@ -2,7 +2,7 @@
 /* The tables that the pipeline and the agent share. Rust's view of this file is generated. */
 #pragma once
 
-#include "verdict.h"
+#include "job.h"
 
 enum limits {
 	LINK_SLOTS = 256,
@@ -35,16 +35,7 @@ enum precision {
 
 struct aes_key {
 	u32 word[44];
-};
-
-/* An underlay flow as its packets arrive. */
-struct tuple {
-	struct address remote;
-	struct address local;
-	u16 remote_port; /* network order */
-	u16 local_port;	 /* network order */
-	u32 unused;
-};
+} __attribute__((aligned(8)));
 
 struct next_hop {
 	u32 device;  /* 0: unresolved, or only the kernel can send there */
@@ -114,7 +105,7 @@ struct config {
 	u64 generation;	 /* of the keys; cache entries of another one are void */
 	u64 freshness;	 /* ns */
 	u64 burst;	 /* ticks */
-	u64 hash_key[5];
+	u64 hash_key[9];
 	u32 secret_period; /* seconds; 0: one fixed secret */
 	u32 activation;	   /* reservations that start earlier derive from the previous master key */
 	u16 first_port;	   /* ports outside this range go to the host's dispatcher */
@@ -123,7 +114,7 @@ struct config {
 	u8 priority_tos;
 	u8 unused[2];
 	u64 queue_cost[QUEUE_COUNT]; /* ticks that a packet for the agent costs its link */
-	u64 padding[15];
+	u64 padding[11];
 	struct link links[LINK_SLOTS];
 	u64 reservation_byte_cost[BANDWIDTH_CODES]; /* 0: the code means no bandwidth */
 	u8 ingress[1 << INGRESS_BITS];		    /* tuple hash to link slot, free of collisions */
@@ -220,6 +211,7 @@ struct key_cache_part {
 
 /* What does not fit BPF's stack. A verdict and its packet go to the agent as one record. */
 struct scratch {
+	struct job job;
 	struct cached_key candidate;
 	struct verdict verdict;
 	u8 packet[MAX_PACKET_LEN + 8];

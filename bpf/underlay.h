@@ -21,12 +21,12 @@ enum underlay {
 	UNDERLAY6_LEN = ETHERNET_LEN + IPV6_LEN + UDP_LEN,
 };
 
+/* Adding a word to itself with its halves swapped leaves their one's complement sum in the upper half. */
 INLINE u16 fold_sum(u64 sum)
 {
-	sum = (sum & 0xffffffff) + (sum >> 32);
-	sum = (sum & 0xffff) + (sum >> 16);
-	sum = (sum & 0xffff) + (sum >> 16);
-	return sum + (sum >> 16);
+	u32 half = (sum + (sum << 32 | sum >> 32)) >> 32;
+
+	return (half + (half << 16 | half >> 16)) >> 16;
 }
 
 /* The prefix of a mapped IPv4 address is 0xffff, which is zero to a one's complement sum. */
@@ -36,16 +36,24 @@ INLINE u64 address_sum(const struct address *address)
 	       (address->word[1] >> 32);
 }
 
+/* A sum of 32-bit words times random keys, so any two addresses are unlikely to collide. */
+INLINE u64 hash_address(const struct address *address, const u64 *key)
+{
+	u64 hash = (address->word[1] >> 32) * key[0];
+
+	if (!is_ipv4(address))
+		hash += (u32)address->word[1] * key[1] + (address->word[0] >> 32) * key[2] +
+			(u32)address->word[0] * key[3];
+	return hash;
+}
+
 INLINE u32 ingress_index(const struct config *config, const struct tuple *tuple)
 {
 	const u64 *key = config->hash_key;
-	u64 hash = (tuple->remote.word[0] ^ tuple->remote.word[0] >> 32) * key[0] +
-		   (tuple->remote.word[1] ^ tuple->remote.word[1] >> 32) * key[1] +
-		   (tuple->local.word[1] ^ tuple->local.word[1] >> 32) * key[2] +
-		   (tuple->local.word[0] ^ tuple->local.word[0] >> 32) * key[3] +
-		   (tuple->remote_port | (u64)tuple->local_port << 16) * key[4];
 
-	return hash >> (64 - INGRESS_BITS);
+	return (hash_address(&tuple->remote, key) + hash_address(&tuple->local, key + 4) +
+		(tuple->remote_port | (u32)tuple->local_port << 16) * key[8]) >>
+	       (64 - INGRESS_BITS);
 }
 
 INLINE bool is_addressed_to(const struct link *link, const struct tuple *tuple)
@@ -72,6 +80,37 @@ INLINE enum reason find_link(const struct config *config, const struct tuple *tu
 	return REASON_NONE;
 }
 
+/* 0 if the header's checksum is wrong, which no datagram fits into. */
+INLINE u32 ipv4_payload_len(const u8 *ip)
+{
+	u64 sum = (u64)get32(ip) + get32(ip + 4) + get32(ip + 8) + get32(ip + 12) + get32(ip + 16);
+
+	return likely(fold_sum(sum) == 0xffff) ? swap16(get16(ip + 2)) - IPV4_LEN : 0;
+}
+
+/* The UDP header that ends at `offset`, under an IP header with these addresses and payload length. */
+INLINE enum reason parse_udp(env_t *env, const struct config *config, struct job *job, struct tuple tuple,
+			     const u8 *frame, u32 offset, u32 ip_payload_len)
+{
+	const u8 *udp = frame + offset - UDP_LEN;
+	u32 udp_len = swap16(get16(udp + 4));
+	u32 present;
+
+	tuple.remote_port = get16(udp);
+	tuple.local_port = get16(udp + 2);
+	STEP(find_link(config, &tuple, &job->verdict));
+	if (unlikely(config->links[job->verdict.from].device != env_device(env)))
+		return REASON_OTHER_DEVICE;
+
+	present = frame_len(env) - (offset - UDP_LEN);
+	if (unlikely(udp_len < UDP_LEN || udp_len > ip_payload_len || ip_payload_len > present))
+		return REASON_BAD_UNDERLAY;
+	job->verdict.len = udp_len - UDP_LEN;
+	job->offset = offset;
+	job->excess = present - udp_len;
+	return REASON_NONE;
+}
+
 /*
  * Fragments, IP options and extension headers are left to the kernel, as is a link's traffic on a
  * device that it should not use. What the kernel and its firewall then deliver to the agent's
@@ -79,54 +118,29 @@ INLINE enum reason find_link(const struct config *config, const struct tuple *tu
  */
 INLINE enum reason parse_underlay(env_t *env, const struct config *config, struct job *job)
 {
-	u8 *frame = frame_start(env), *ip = frame + ETHERNET_LEN, *udp;
-	u32 ip_payload_len, udp_len;
+	const u8 *frame = frame_start(env), *ip = frame + ETHERNET_LEN;
 	struct tuple tuple;
-	bool intact = true;
 
 	if (unlikely(frame + UNDERLAY4_LEN > frame_end(env)))
 		return REASON_NOT_SCION;
 	if (get16(frame + ETHERTYPE_AT) == swap16(ETHERTYPE_IPV4)) {
 		if (ip[0] != IPV4_PLAIN || ip[9] != IP_UDP || get16(ip + 6) & swap16(IPV4_FRAGMENT_BITS))
 			return REASON_NOT_SCION;
-		intact = fold_sum((u64)get32(ip) + get32(ip + 4) + get32(ip + 8) + get32(ip + 12) + get32(ip + 16)) ==
-			 0xffff;
-		ip_payload_len = swap16(get16(ip + 2)) - IPV4_LEN;
-		tuple.remote = ipv4_address(get32(ip + 12));
-		tuple.local = ipv4_address(get32(ip + 16));
-		job->offset = UNDERLAY4_LEN;
-	} else if (get16(frame + ETHERTYPE_AT) == swap16(ETHERTYPE_IPV6)) {
-		if (frame + UNDERLAY6_LEN > frame_end(env) || ip[0] >> 4 != 6 || ip[6] != IP_UDP)
-			return REASON_NOT_SCION;
-		ip_payload_len = swap16(get16(ip + 4));
-		tuple.remote = ipv6_address(ip + 8);
-		tuple.local = ipv6_address(ip + 24);
-		if (unlikely(is_ipv4(&tuple.local)))
-			return REASON_NOT_SCION;
-		job->offset = UNDERLAY6_LEN;
-	} else {
-		return REASON_NOT_SCION;
+		tuple = (struct tuple){ .remote = ipv4_address(get32(ip + 12)), .local = ipv4_address(get32(ip + 16)) };
+		return parse_udp(env, config, job, tuple, frame, UNDERLAY4_LEN, ipv4_payload_len(ip));
 	}
-	udp = frame + job->offset - UDP_LEN;
-	tuple.remote_port = get16(udp);
-	tuple.local_port = get16(udp + 2);
-	STEP(find_link(config, &tuple, &job->verdict));
-	if (unlikely(config->links[job->verdict.from].device != env_device(env)))
-		return REASON_OTHER_DEVICE;
-
-	udp_len = swap16(get16(udp + 4));
-	if (unlikely(!intact || udp_len < UDP_LEN || udp_len > ip_payload_len ||
-		     ip_payload_len > frame_len(env) - (job->offset - UDP_LEN)))
-		return REASON_BAD_UNDERLAY;
-	job->verdict.len = udp_len - UDP_LEN;
-	return REASON_NONE;
+	if (get16(frame + ETHERTYPE_AT) != swap16(ETHERTYPE_IPV6) || frame + UNDERLAY6_LEN > frame_end(env) ||
+	    ip[0] >> 4 != 6 || ip[6] != IP_UDP)
+		return REASON_NOT_SCION;
+	tuple = (struct tuple){ .remote = ipv6_address(ip + 8), .local = ipv6_address(ip + 24) };
+	if (unlikely(is_ipv4(&tuple.local)))
+		return REASON_NOT_SCION;
+	return parse_udp(env, config, job, tuple, frame, UNDERLAY6_LEN, swap16(get16(ip + 4)));
 }
 
 INLINE u32 host_bucket(const struct config *config, const struct address *address)
 {
-	return ((address->word[0] ^ address->word[0] >> 32) * config->hash_key[0] +
-		(address->word[1] ^ address->word[1] >> 32) * config->hash_key[1]) >>
-	       (64 - HOST_BUCKET_BITS);
+	return hash_address(address, config->hash_key) >> (64 - HOST_BUCKET_BITS);
 }
 
 /* The internal link's own next hop is never resolved, so it stands for an unknown host's. */
@@ -173,77 +187,87 @@ GLOBAL u32 packet_sum(env_t *env, u32 offset, u32 len, u64 change)
 	return frame_read_packet(env, offset, scratch, len) ? fold_sum(scratch_sum(scratch, len)) : 0;
 }
 
-INLINE void write_ipv4(u8 *ip, const struct tuple *tuple, u32 udp_len, u32 tos)
+/* Fits the frame to the new headers, and cuts off what follows the datagram: nobody paid for it. */
+INLINE bool start_frame(env_t *env, const struct job *job, const struct next_hop *next_hop, u32 underlay_len,
+			u8 **frame)
 {
-	u32 first = IPV4_PLAIN | tos << 8 | (u32)swap16((u16)(udp_len + IPV4_LEN)) << 16;
-	u32 second = swap32(IPV4_DONT_FRAGMENT), third = HOP_LIMIT | IP_UDP << 8;
-	u32 source = tuple->local.word[1] >> 32, destination = tuple->remote.word[1] >> 32;
+	if (unlikely(job->excess | (job->offset ^ underlay_len)) &&
+	    !(frame_trim(env, job->excess) && frame_move_start(env, (int)job->offset - (int)underlay_len)))
+		return false;
+	*frame = frame_start(env);
+	if (unlikely(*frame + underlay_len > frame_end(env)))
+		return false;
+	set64(*frame, get64(next_hop->macs));
+	set32(*frame + 8, get32(next_hop->macs + 8));
+	return true;
+}
 
+INLINE void write_udp(u8 *udp, const struct tuple *tuple, u32 len, u16 checksum)
+{
+	set16(udp, tuple->local_port);
+	set16(udp + 2, tuple->remote_port);
+	set16(udp + 4, swap16((u16)len));
+	set16(udp + 6, checksum);
+}
+
+/* The UDP checksum is left out, as RFC 768 allows: SCION's upper layers have their own. */
+INLINE bool write_ipv4(env_t *env, const struct job *job, const struct next_hop *next_hop, const struct tuple *tuple,
+		       u32 tos)
+{
+	u32 udp_len = job->verdict.len + UDP_LEN;
+	u32 first, second = swap32(IPV4_DONT_FRAGMENT), third = HOP_LIMIT | IP_UDP << 8;
+	u32 source, destination;
+	u8 *frame, *ip;
+
+	if (!start_frame(env, job, next_hop, UNDERLAY4_LEN, &frame))
+		return false;
+	ip = frame + ETHERNET_LEN;
+	first = swap32(IPV4_PLAIN << 24 | tos << 16 | (udp_len + IPV4_LEN));
+	source = tuple->local.word[1] >> 32;
+	destination = tuple->remote.word[1] >> 32;
+	set16(frame + ETHERTYPE_AT, swap16(ETHERTYPE_IPV4));
 	set32(ip, first);
 	set32(ip + 4, second);
 	set32(ip + 8, third | (u32)(u16)~fold_sum((u64)first + second + third + source + destination) << 16);
 	set32(ip + 12, source);
 	set32(ip + 16, destination);
+	write_udp(ip + IPV4_LEN, tuple, udp_len, 0);
+	return true;
 }
 
-INLINE void write_ipv6(u8 *ip, const struct tuple *tuple, u32 udp_len, u32 tos)
+INLINE bool write_ipv6(env_t *env, const struct job *job, const struct next_hop *next_hop, const struct tuple *tuple,
+		       u32 tos)
 {
+	u32 udp_len = job->verdict.len + UDP_LEN;
+	u64 sum = packet_sum(env, job->offset, job->verdict.len, job->change);
+	u16 checksum = ~fold_sum(sum + address_sum(&tuple->local) + address_sum(&tuple->remote) + tuple->local_port +
+				 tuple->remote_port + swap16(IP_UDP) + 2ULL * swap16((u16)udp_len));
+	u8 *frame, *ip;
+
+	if (!start_frame(env, job, next_hop, UNDERLAY6_LEN, &frame))
+		return false;
+	ip = frame + ETHERNET_LEN;
+	set16(frame + ETHERTYPE_AT, swap16(ETHERTYPE_IPV6));
 	set32(ip, swap32(6U << 28 | tos << 20));
 	set32(ip + 4, swap32(udp_len << 16 | IP_UDP << 8 | HOP_LIMIT));
 	set64(ip + 8, tuple->local.word[0]);
 	set64(ip + 16, tuple->local.word[1]);
 	set64(ip + 24, tuple->remote.word[0]);
 	set64(ip + 32, tuple->remote.word[1]);
+	write_udp(ip + IPV6_LEN, tuple, udp_len, checksum ? checksum : 0xffff);
+	return true;
 }
 
-/* Fits the frame to the new headers, and cuts off what follows the datagram: nobody paid for it. */
-INLINE bool resize_frame(env_t *env, const struct job *job, u32 underlay_len)
-{
-	u32 excess = frame_len(env) - job->offset - job->verdict.len;
-
-	return (likely(excess == 0) || frame_trim(env, excess)) &&
-	       (likely(underlay_len == job->offset) || frame_move_start(env, (int)job->offset - (int)underlay_len));
-}
-
-/* Over IPv4 the UDP checksum is left out, as RFC 768 allows: SCION's upper layers have their own. */
-INLINE bool rewrite_underlay(env_t *env, const struct config *config, const struct job *job,
-			     const struct next_hop *next_hop)
+INLINE bool rewrite_underlay(env_t *env, const struct config *config, struct job *job, const struct next_hop *next_hop)
 {
 	const struct link *to = &config->links[job->verdict.to];
-	u32 tos = job->verdict.priority ? config->priority_tos : 0;
-	u32 udp_len = job->verdict.len + UDP_LEN;
-	struct tuple tuple = to->tuple;
-	u16 checksum = 0;
-	u8 *frame, *udp;
+	const struct tuple *tuple = &to->tuple;
+	u32 tos = job->verdict.priority * config->priority_tos;
 
 	if (job->verdict.to == INTERNAL_LINK) {
-		tuple.remote = job->verdict.host;
-		tuple.remote_port = job->verdict.host_port;
+		job->to_host =
+			(struct tuple){ job->verdict.host, tuple->local, job->verdict.host_port, tuple->local_port, 0 };
+		tuple = &job->to_host;
 	}
-	if (to->ipv6) {
-		checksum = ~fold_sum(packet_sum(env, job->offset, job->verdict.len, job->change) +
-				     address_sum(&tuple.local) + address_sum(&tuple.remote) + tuple.local_port +
-				     tuple.remote_port + swap16(IP_UDP) + 2ULL * swap16((u16)udp_len));
-		checksum = checksum ? checksum : 0xffff;
-	}
-	if (unlikely(!resize_frame(env, job, to->ipv6 ? UNDERLAY6_LEN : UNDERLAY4_LEN)))
-		return false;
-
-	frame = frame_start(env);
-	if (unlikely(frame + UNDERLAY6_LEN > frame_end(env)))
-		return false;
-	set64(frame, get64(next_hop->macs));
-	set32(frame + 8, get32(next_hop->macs + 8));
-	if (to->ipv6) {
-		set16(frame + ETHERTYPE_AT, swap16(ETHERTYPE_IPV6));
-		write_ipv6(frame + ETHERNET_LEN, &tuple, udp_len, tos);
-		udp = frame + ETHERNET_LEN + IPV6_LEN;
-	} else {
-		set16(frame + ETHERTYPE_AT, swap16(ETHERTYPE_IPV4));
-		write_ipv4(frame + ETHERNET_LEN, &tuple, udp_len, tos);
-		udp = frame + ETHERNET_LEN + IPV4_LEN;
-	}
-	set32(udp, tuple.local_port | (u32)tuple.remote_port << 16);
-	set32(udp + 4, swap16((u16)udp_len) | (u32)checksum << 16);
-	return true;
+	return to->ipv6 ? write_ipv6(env, job, next_hop, tuple, tos) : write_ipv4(env, job, next_hop, tuple, tos);
 }

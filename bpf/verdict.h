@@ -129,12 +129,3 @@ struct verdict {
 	u8 traffic_type;
 	u8 unused[5];
 };
-
-/* What the pipeline's stages pass on to each other. The verifier allows no pointers in it. */
-struct job {
-	struct verdict verdict;
-	u64 now;    /* monotonic ns */
-	u64 change; /* what our writes have added to the one's complement sum of the SCION packet */
-	u32 offset; /* of the SCION packet in the frame */
-	u32 device; /* that the frame is ready to leave by, or 0 */
-};

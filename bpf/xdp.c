@@ -68,21 +68,23 @@ SEC("xdp.frags")
 int fulmar(struct xdp_md *ctx)
 {
 	const struct config *config = env_config(ctx);
-	struct job job;
+	struct scratch *scratch = env_scratch(ctx);
+	struct job *job;
 
-	if (!config)
+	if (!config || !scratch)
 		return XDP_PASS;
-	process_frame(ctx, config, &job);
+	job = &scratch->job;
+	process_frame(ctx, config, job);
 	if (tracing) {
 		struct trace *traced = lookup(&trace, 0);
 
 		if (traced)
-			traced->verdict = job.verdict;
+			traced->verdict = job->verdict;
 	}
 
-	if (likely(job.verdict.action == ACTION_FORWARD))
-		return job.device == ctx->ingress_ifindex ? XDP_TX : (int)bpf_redirect(job.device, 0);
-	if (job.verdict.action == ACTION_AGENT)
-		hand_over(ctx, &job.verdict, job.offset);
-	return job.verdict.action == ACTION_PASS ? XDP_PASS : XDP_DROP;
+	if (likely(job->verdict.action == ACTION_FORWARD))
+		return job->device == ctx->ingress_ifindex ? XDP_TX : (int)bpf_redirect(job->device, 0);
+	if (job->verdict.action == ACTION_AGENT)
+		hand_over(ctx, &job->verdict, job->offset);
+	return job->verdict.action == ACTION_PASS ? XDP_PASS : XDP_DROP;
 }

@@ -29,7 +29,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     bindgen::builder()
         .header(sources.join("native.h").to_string_lossy())
-        .allowlist_file(".*/(native|tables|verdict)\\.h")
+        .allowlist_file(".*/(native|tables|job|verdict)\\.h")
         .prepend_enum_name(false)
         .derive_debug(false)
         .generate()?

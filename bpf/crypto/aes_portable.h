@@ -9,82 +9,120 @@
 #include "tables.h"
 
 /*
- * The state lives in memory. Loading a byte is one instruction where cutting it out of a register
- * is three, and BPF has too few registers for two states anyway.
+ * Loading a byte from memory takes fewer instructions than cutting it out of a register, but waits
+ * for the store. So half of the state is in each, and the registers' half is worked on meanwhile.
  */
-union aes_state {
-	u32 column[4];
-	u8 byte[16];
+enum {
+	AES_ROUNDS = 10,
+	AES_REGISTER_COLUMNS = 2,
 };
 
-/* BPF cannot index a load, so the table's offset must go into the load and not into the address. */
-INLINE u32 aes_mix(const struct aes_tables *tables, const volatile union aes_state *state, u32 column, u32 row)
-{
-	const u8 *entry = (const u8 *)tables + (u64)state->byte[(4 * (column + row) + row) % 16] * sizeof(u32);
+union aes_columns {
+	u32 column[4];
+	u8 byte[4][4];
+};
 
-	OPAQUE(entry);
-	return *(const u32 *)(entry + row * sizeof(tables->mix[0]));
+struct aes_state {
+	const struct aes_tables *tables;
+	u64 column[4];
+	volatile union aes_columns *memory;
+};
+
+/* A byte of the state, times the size of a table's entries. */
+INLINE u64 aes_byte(const struct aes_state *state, u32 column, u32 row, u64 size)
+{
+	if (column >= AES_REGISTER_COLUMNS)
+		return state->memory->byte[column][row] * size;
+	return ((state->column[column] >> 8 * row) & 0xff) * size;
 }
 
-INLINE u32 aes_substitute(const struct aes_tables *tables, u64 byte)
+INLINE void aes_set_state(struct aes_state *state, const u64 *column)
 {
-	const u8 *entry = (const u8 *)tables + byte;
-
-	OPAQUE(entry);
-	return entry[offsetof(struct aes_tables, sbox)];
+#pragma unroll
+	for (u32 index = 0; index < 4; index++) {
+		state->column[index] = column[index];
+		if (index >= AES_REGISTER_COLUMNS)
+			state->memory->column[index] = column[index];
+	}
 }
 
-INLINE void aes_portable_encrypt(const struct aes_key *key, struct block *block)
+INLINE u64 aes_substitute(const struct aes_tables *tables, u64 byte)
 {
-	const struct aes_tables *tables = &aes_tables;
-	volatile union aes_state state[2];
-	packet_u32 *words = (packet_u32 *)block;
+	return table_entry(tables, byte)[offsetof(struct aes_tables, sbox)];
+}
 
-	OPAQUE(tables);
+/* Gives a round's key. With `expand` it is first made from the one before. */
+INLINE void aes_round_key(const struct aes_tables *tables, struct aes_key *key, u64 round, bool expand, u64 *column)
+{
+	volatile u32 *word = &key->word[4 * round];
+	u64 last = aes_round_constants[round];
+
+	if (expand) {
 #pragma unroll
-	for (u32 column = 0; column < 4; column++)
-		state[0].column[column] = words[column] ^ key->word[column];
+		for (u32 row = 0; row < 4; row++)
+			last ^= aes_substitute(tables, ((const volatile u8 *)(word - 1))[(row + 1) % 4]) << 8 * row;
+	}
 #pragma unroll
-	for (u32 round = 1; round < 10; round++) {
+	for (int index = 0; index < 4; index++) {
+		if (expand)
+			word[index] = last ^= word[index - 4];
+		column[index] = expand ? last : word[index];
+	}
+}
+
+/* Adds SubBytes, ShiftRows and MixColumns of the state to the round key in `column`. */
+INLINE void aes_mix(const struct aes_state *state, u64 *column)
+{
 #pragma unroll
-		for (u32 column = 0; column < 4; column++) {
-			u32 mixed = key->word[4 * round + column];
+	for (u32 from = 0; from < 4; from++) {
 #pragma unroll
-			for (u32 row = 0; row < 4; row++)
-				mixed ^= aes_mix(tables, &state[(round - 1) % 2], column, row);
-			state[round % 2].column[column] = mixed;
+		for (u32 row = 0; row < 4; row++) {
+			const u8 *entry = table_entry(state->tables, aes_byte(state, from, row, sizeof(u32)));
+			u64 *to = &column[(from + 4 - row) % 4];
+
+			*to ^= *(const u32 *)(entry + row * sizeof(state->tables->mix[0]));
+			OPAQUE(*to); /* regrouped, the sums would need more registers than BPF has */
 		}
 	}
-#pragma unroll
-	for (u32 column = 0; column < 4; column++) {
-		u32 last = key->word[40 + column];
-#pragma unroll
-		for (u32 row = 0; row < 4; row++)
-			last ^= aes_substitute(tables, state[1].byte[(4 * (column + row) + row) % 16]) << (8 * row);
-		words[column] = last;
-	}
 }
 
-INLINE void aes_portable_expand(struct aes_key *key, const struct block *raw)
+/* Half of the last round, which has no MixColumns. */
+INLINE u64 aes_finish(const struct aes_state *state, const u64 *round_key, u64 half)
 {
-	const struct aes_tables *tables = &aes_tables;
-	u32 word[4] = { (u32)raw->word[0], raw->word[0] >> 32, (u32)raw->word[1], raw->word[1] >> 32 };
-	u32 round_constant = 1;
+	u64 bytes = (u32)round_key[2 * half] | round_key[2 * half + 1] << 32;
 
-	OPAQUE(tables);
 #pragma unroll
-	for (u32 column = 0; column < 4; column++)
-		key->word[column] = word[column];
-#pragma unroll
-	for (u32 round = 1; round <= 10; round++) {
-		word[0] ^= round_constant;
-#pragma unroll
-		for (u32 row = 0; row < 4; row++)
-			word[0] ^= aes_substitute(tables, (u8)(word[3] >> (8 * ((row + 1) % 4)))) << (8 * row);
-		key->word[4 * round] = word[0];
-#pragma unroll
-		for (u32 column = 1; column < 4; column++)
-			key->word[4 * round + column] = word[column] ^= word[column - 1];
-		round_constant = AES_TWICE(round_constant);
+	for (u32 byte = 0; byte < 8; byte++) {
+		u32 row = byte % 4, from = (2 * half + byte / 4 + row) % 4;
+
+		bytes ^= aes_substitute(state->tables, aes_byte(state, from, row, 1)) << 8 * byte;
 	}
+	return bytes;
+}
+
+/*
+ * Unless `whole` is set, only the first half of the result is computed, which is all that a MAC needs.
+ * With `expand` the key has only its first four words, and the others are written on the way: each
+ * of the two jobs mostly waits for loads, so together they cost little more than one.
+ */
+INLINE void aes_portable_encrypt(struct aes_key *key, struct block *block, bool whole, bool expand)
+{
+	volatile union aes_columns memory;
+	struct aes_state state = { .tables = &aes_tables, .memory = &memory };
+	u64 column[4];
+
+	OPAQUE(state.tables);
+#pragma unroll
+	for (u32 index = 0; index < 4; index++)
+		column[index] = ((const packet_u32 *)block)[index] ^ key->word[index];
+#pragma unroll
+	for (u64 round = 1; round <= AES_ROUNDS; round++) {
+		aes_set_state(&state, column);
+		aes_round_key(state.tables, key, round, expand, column);
+		if (round < AES_ROUNDS)
+			aes_mix(&state, column);
+	}
+	block->word[0] = aes_finish(&state, column, 0);
+	if (whole)
+		block->word[1] = aes_finish(&state, column, 1);
 }

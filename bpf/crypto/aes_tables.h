@@ -49,6 +49,8 @@
 #define AES_ROW3(s)	       AES_COLUMN(s, s, AES_THRICE(s), AES_TWICE(s))
 #define AES_BYTE(s)	       s,
 
+static const u8 aes_round_constants[] = { 0, 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b, 0x36 };
+
 /* One object, so that BPF needs one base register for all of it. */
 struct aes_tables {
 	u32 mix[4][256]; /* SubBytes and MixColumns of a byte in each row */

@@ -4,7 +4,7 @@
 
 #include <immintrin.h>
 
-#include "tables.h"
+#include "crypto/aes_portable.h"
 
 #define AES_HARDWARE static __attribute__((target("aes,ssse3")))
 
@@ -25,31 +25,31 @@ AES_HARDWARE void aes_hardware_encrypt(const struct aes_key *key, struct block *
 	__m128i state = _mm_xor_si128(aes_load_block(block), round_key[0]);
 
 #pragma unroll
-	for (int round = 1; round < 10; round++)
+	for (int round = 1; round < AES_ROUNDS; round++)
 		state = _mm_aesenc_si128(state, round_key[round]);
-	*(__m128i_u *)block = _mm_aesenclast_si128(state, round_key[10]);
+	*(__m128i_u *)block = _mm_aesenclast_si128(state, round_key[AES_ROUNDS]);
 }
 
 /*
  * AESKEYGENASSIST is microcoded and slow. With the rotated last word in every column, ShiftRows
  * changes nothing, so AESENCLAST does the same job.
  */
-AES_HARDWARE void aes_hardware_expand(struct aes_key *key, const struct block *raw)
+AES_HARDWARE void aes_hardware_expand_and_mac(struct aes_key *key, struct block *block)
 {
 	const __m128i rotate_last_word = _mm_set1_epi32(0x0c0f0e0d);
 	__m128i_u *round_key = (__m128i_u *)key->word;
-	__m128i words = *(const __m128i_u *)raw;
-	int round_constant = 1;
+	__m128i words = aes_load_block((const struct block *)key->word);
+	__m128i state = _mm_xor_si128(aes_load_block(block), words);
 
-	round_key[0] = words;
 #pragma unroll
-	for (int round = 1; round <= 10; round++) {
+	for (int round = 1; round <= AES_ROUNDS; round++) {
 		__m128i rotated = _mm_shuffle_epi8(words, rotate_last_word);
 
 		words = _mm_xor_si128(words, _mm_slli_si128(words, 4));
 		words = _mm_xor_si128(words, _mm_slli_si128(words, 8));
-		words = _mm_xor_si128(words, _mm_aesenclast_si128(rotated, _mm_set1_epi32(round_constant)));
+		words = _mm_xor_si128(words, _mm_aesenclast_si128(rotated, _mm_set1_epi32(aes_round_constants[round])));
 		round_key[round] = words;
-		round_constant = AES_TWICE(round_constant);
+		state = round < AES_ROUNDS ? _mm_aesenc_si128(state, words) : _mm_aesenclast_si128(state, words);
 	}
+	*(__m128i_u *)block = state;
 }

@@ -14,7 +14,7 @@ INLINE bool hop_mac_matches(env_t *env, const struct key_set *keys, const struct
 {
 	struct block block = *input;
 
-	aes_encrypt(env, &keys->hop_key, &block);
+	aes_mac(env, &keys->hop_key, &block);
 	return (block.word[0] & MAC_MASK) == mac;
 }
 
@@ -25,12 +25,15 @@ INLINE bool hop_mac_is_valid(const struct packet *p, const struct block *input, 
 	/* A valid MAC is already a keyed hash of its input. */
 	struct hop_cache_part *part = env_hop_cache(p->env, (mac >> 16) % HOP_CACHE_PARTS);
 	struct cached_hop *set;
+	u64 way;
 
 	if (unlikely(!part))
 		return false;
 	set = part->sets[mac % HOP_CACHE_SETS];
-	if (likely(cached_hop_matches(&set[0], input, config->generation, mac) ||
-		   cached_hop_matches(&set[1], input, config->generation, mac)))
+	/* Which of the two ways holds a path cannot be predicted, so no branch chooses it. */
+	way = ((set[1].mac ^ mac) - 1) >> 63;
+	OPAQUE(way);
+	if (likely(cached_hop_matches(&set[way % 2], input, config->generation, mac)))
 		return true;
 
 	COUNT(p, hop_misses);

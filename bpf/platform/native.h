@@ -12,16 +12,17 @@ typedef u64 __attribute__((may_alias, aligned(1))) packet_u64;
 #define OPAQUE(value) ((void)0)
 #define FORGET()      ((void)0)
 #define GLOBAL	      static
-#define STAGE	      INLINE
+
+#define table_entry(base, offset) ((const u8 *)(base) + (offset))
 
 #include "crypto/aes_portable.h"
 
 #ifdef __x86_64__
 #include "crypto/aes_x86.h"
 #else
-#define aes_hardware_present() false
-#define aes_hardware_encrypt   aes_portable_encrypt
-#define aes_hardware_expand    aes_portable_expand
+#define aes_hardware_present()	    false
+#define aes_hardware_encrypt	    aes_table_encrypt
+#define aes_hardware_expand_and_mac aes_table_expand_and_mac
 #endif
 
 typedef struct native_env env_t;
@@ -77,15 +78,16 @@ INLINE u64 scratch_sum(struct scratch *in, u32 len)
 
 static __attribute__((noinline)) void aes_table_encrypt(const struct aes_key *key, struct block *block)
 {
-	aes_portable_encrypt(key, block);
+	aes_portable_encrypt((struct aes_key *)key, block, true, false);
 }
 
-static __attribute__((noinline)) void aes_table_expand(struct aes_key *key, const struct block *raw)
+static __attribute__((noinline)) void aes_table_expand_and_mac(struct aes_key *key, struct block *block)
 {
-	aes_portable_expand(key, raw);
+	aes_portable_encrypt(key, block, true, true);
 }
 
 #define aes_encrypt(env, key, block) \
 	(likely((env)->hardware_aes) ? aes_hardware_encrypt(key, block) : aes_table_encrypt(key, block))
-#define aes_expand(env, key, raw) \
-	(likely((env)->hardware_aes) ? aes_hardware_expand(key, raw) : aes_table_expand(key, raw))
+#define aes_mac aes_encrypt
+#define aes_expand_and_mac(env, key, block) \
+	(likely((env)->hardware_aes) ? aes_hardware_expand_and_mac(key, block) : aes_table_expand_and_mac(key, block))

@@ -28,8 +28,14 @@ typedef u64 __attribute__((may_alias)) packet_u64;
  */
 #define GLOBAL __attribute__((weak, noinline))
 
-/* One of the few large parts of the pipeline. Apart, their branches do not multiply for the verifier. */
-#define STAGE GLOBAL
+/* Adds the base to the offset in place. Left to itself, clang copies the base first, for every table lookup. */
+INLINE const u8 *table_entry(const void *base, u64 offset)
+{
+	const u8 *entry;
+
+	__asm__("%0 += %2" : "=&r"(entry) : "0"(offset), "r"(base));
+	return entry;
+}
 
 #include "crypto/aes_portable.h"
 
@@ -148,7 +154,7 @@ INLINE bool frame_move_start(env_t *env, int delta)
 
 INLINE bool frame_trim(env_t *env, u32 excess)
 {
-	return bpf_xdp_adjust_tail(env, -(int)excess) == 0;
+	return !excess || bpf_xdp_adjust_tail(env, -(int)excess) == 0;
 }
 
 /* The one's complement sum of the first `len` bytes in scratch, rounded up to a multiple of four. */
@@ -168,19 +174,20 @@ INLINE u32 scratch_sum(struct scratch *in, u32 len)
 	return sum;
 }
 
-GLOBAL int aes_table_encrypt(const struct aes_key *key, struct block *block)
+GLOBAL int aes_table_encrypt(const struct aes_key *key, struct block *block, int whole)
 {
 	if (key && block)
-		aes_portable_encrypt(key, block);
+		aes_portable_encrypt((struct aes_key *)key, block, whole, false);
 	return 0;
 }
 
-GLOBAL int aes_table_expand(struct aes_key *key, const struct block *raw)
+GLOBAL int aes_table_expand_and_mac(struct aes_key *key, struct block *block)
 {
-	if (key && raw)
-		aes_portable_expand(key, raw);
+	if (key && block)
+		aes_portable_encrypt(key, block, false, true);
 	return 0;
 }
 
-#define aes_encrypt(env, key, block) aes_table_encrypt(key, block)
-#define aes_expand(env, key, raw)    aes_table_expand(key, raw)
+#define aes_encrypt(env, key, block)	    aes_table_encrypt(key, block, true)
+#define aes_mac(env, key, block)	    aes_table_encrypt(key, block, false)
+#define aes_expand_and_mac(env, key, block) aes_table_expand_and_mac(key, block)

@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytemuck::Zeroable;
 use fulmar_wire::UnixTime;
 
 use crate::counters::TrafficType;
@@ -88,28 +87,33 @@ impl Pipeline {
     /// Processes, in place, the payload of a datagram that came from `remote` to `local`.
     pub fn process_datagram(&mut self, remote: SocketAddr, local: SocketAddr, packet: &mut [u8]) -> Verdict {
         let len = packet.len().min(u16::MAX.into());
-        let (mut env, mut job) = (self.env(&mut packet[..len]), sys::job::zeroed());
+        let mut env = self.env(&mut packet[..len]);
         // SAFETY: `env` points to live tables of the sizes that the header states, and the pipeline stays inside the
         // packet, as the kernel's verifier proves of the same source.
-        unsafe { sys::fulmar_process_datagram(&mut env, &sys::tuple::new(remote, local), &mut job) };
-        Verdict(job.verdict)
+        unsafe { sys::fulmar_process_datagram(&mut env, &sys::tuple::new(remote, local)) };
+        self.verdict()
     }
 
     /// Processes the Ethernet frame that fills `buffer` after [`HEADROOM`], and returns where it lies afterwards.
+    #[inline]
     pub(crate) fn process_frame<'a>(&mut self, device: u32, buffer: &'a mut [u8]) -> (Verdict, &'a [u8]) {
         let len = buffer[HEADROOM..].len();
-        let (mut env, mut job) = (self.env(buffer), sys::job::zeroed());
+        let mut env = self.env(buffer);
         let base = env.data;
         (env.data, env.len, env.device) = (base.wrapping_add(HEADROOM), len as u32, device);
         // SAFETY: as in `process_datagram`; the frame grows by at most the headroom.
-        unsafe { sys::fulmar_process_frame(&mut env, &mut job) };
-        (Verdict(job.verdict), &buffer[env.data.addr() - base.addr()..][..env.len as usize])
+        unsafe { sys::fulmar_process_frame(&mut env) };
+        (self.verdict(), &buffer[env.data.addr() - base.addr()..][..env.len as usize])
     }
 
     /// Admits and counts a packet that the agent wants to send on a link.
     pub fn admit(&mut self, link: Slot, len: u16, class: TrafficClass, kind: TrafficType) -> bool {
         // SAFETY: `env` points to live tables, which have room for every slot.
         unsafe { sys::fulmar_admit(&mut self.env(&mut []), link.0, len, class as u32, kind as u32) }
+    }
+
+    fn verdict(&self) -> Verdict {
+        Verdict(self.caches.scratch.job.verdict)
     }
 
     fn env(&mut self, data: &mut [u8]) -> sys::native_env {

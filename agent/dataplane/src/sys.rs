@@ -20,7 +20,7 @@ macro_rules! plain_data {
     )+};
 }
 
-plain_data!(config, link, link_counters, link_state, caches, job, verdict, trace);
+plain_data!(config, link, link_counters, link_state, caches, verdict, trace);
 
 impl From<IpAddr> for address {
     fn from(ip: IpAddr) -> Self {

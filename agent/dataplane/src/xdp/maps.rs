@@ -64,7 +64,7 @@ impl Maps {
     pub fn publish(&self, snapshot: &Snapshot) -> Result<(), XdpError> {
         let swap = || {
             let mut map = SnapshotMap::create(1, 0)?;
-            map.set(0, &*snapshot.raw, 0)?;
+            map.set(0, snapshot.raw.as_ref(), 0)?;
             self.snapshot.lock().unwrap_or_else(PoisonError::into_inner).set(0, &map, 0)
         };
         swap().map_err(XdpError::kernel("configure the XDP program"))

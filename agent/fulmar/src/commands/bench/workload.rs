@@ -90,7 +90,7 @@ impl Rig {
     fn frame(&self, kind: Kind, flow: u32) -> anyhow::Result<Frame> {
         let none = InterfaceId::INTERNAL;
         let hops = [(none, OUT), (IN, OUT), (IN, none)];
-        let mut segment = Segment::new(self.now.wire_secs() - (flow >> 16), flow as u16);
+        let mut segment = Segment::new(self.now.wire_secs() - flow % 10_000, flow as u16);
         for (isd_as, (ingress, egress)) in ASES.into_iter().zip(hops) {
             segment = segment.extend(isd_as, &self.keys.hop, ingress, egress);
         }
