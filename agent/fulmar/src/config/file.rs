@@ -114,7 +114,20 @@ pub struct RouterConfig {
     batch_size: Option<usize>,
     pub dispatched_port_start: Option<u16>,
     pub dispatched_port_end: Option<u16>,
+    #[serde(with = "StrictBfdOptions")]
     pub bfd: BfdOptions,
+}
+
+/// `topology.json` may have keys that nobody knows, but here such a key is a slip.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "BfdOptions", default = "BfdOptions::default", deny_unknown_fields)]
+struct StrictBfdOptions {
+    disable: Option<bool>,
+    detect_mult: u8,
+    #[serde(with = "humantime_serde")]
+    desired_min_tx_interval: Duration,
+    #[serde(with = "humantime_serde")]
+    required_min_rx_interval: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,8 @@ use fulmar_wire::{InterfaceId, IsdAs, LinkType};
 use serde::{Deserialize, Serialize};
 use serde_with::{DefaultOnNull, MapPreventDuplicates, Same, serde_as};
 
+use super::Fault;
+
 #[serde_as]
 #[derive(Deserialize)]
 pub struct Topology {
@@ -20,6 +22,22 @@ pub struct Topology {
     pub control_service: Option<BTreeMap<String, Server>>,
     #[serde(default)]
     pub discovery_service: Option<BTreeMap<String, Server>>,
+}
+
+impl Topology {
+    pub fn parse(text: &str) -> Result<Self, Fault> {
+        let fault = |key: &str, error: &serde_json::Error| {
+            (if key.is_empty() { "top level" } else { key }.to_owned(), error.to_string())
+        };
+        let mut json = serde_json::Deserializer::from_str(text);
+        let file = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+            // The root shows as ".", and a key that could not be read as "?".
+            fault(error.path().to_string().trim_end_matches(['.', '?']), error.inner())
+        })?;
+        // After a stray closing brace, the rest of the file would be lost in silence.
+        json.end().map_err(|error| fault("", &error))?;
+        Ok(file)
+    }
 }
 
 #[derive(Deserialize)]

@@ -1,6 +1,8 @@
 //! Upstream's `topology.json`, and one router's view of it.
 
 mod file;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
@@ -98,8 +100,7 @@ impl Topology {
     }
 
     fn parse(text: String, path: &Path) -> Result<Self, Fault> {
-        let file: file::Topology = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
-            .map_err(|error| (error.path().to_string(), error.inner().to_string()))?;
+        let file = file::Topology::parse(&text)?;
         if file.isd_as.isd() == 0 || file.isd_as.asn() == 0 {
             return Err(("isd_as".to_owned(), format!("{} is a wildcard; name this AS", file.isd_as)));
         }
@@ -222,6 +223,10 @@ fn own_ends(interface: &file::Interface, key: &str) -> Result<Owner, Fault> {
 fn address(text: &str, key: &str) -> Result<SocketAddr, Fault> {
     let resolve = || {
         let (host, port) = text.rsplit_once(':')?;
+        // The C library would take a slip such as "10.0.1" or "010.0.0.1" for some other address.
+        if host.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+            return text.parse().ok();
+        }
         let found = (host.trim_matches(['[', ']']), port.parse().ok()?).to_socket_addrs().ok()?;
         // As upstream does, prefer a name's IPv4 address.
         found.min_by_key(SocketAddr::is_ipv6)

@@ -66,7 +66,8 @@ fn open(path: &Path) -> anyhow::Result<Frames> {
         let mut reader = PcapReader::new(file).context(NO_CAPTURE)?;
         require_ethernet(reader.header().datalink)?;
         return Ok(Box::new(std::iter::from_fn(move || {
-            Some(reader.next_packet()?.map(|packet| (packet.timestamp(), packet.data().to_vec())).map_err(Into::into))
+            let packet = reader.next_packet()?.map_err(anyhow::Error::from);
+            Some(packet.and_then(|packet| whole(packet.timestamp(), packet.data(), packet.orig_len())))
         })));
     }
     let mut reader = PcapNgReader::new(file).context(NO_CAPTURE)?;
@@ -74,13 +75,25 @@ fn open(path: &Path) -> anyhow::Result<Frames> {
         while let Some(block) = reader.next_block() {
             match block?.0 {
                 Block::InterfaceDescription(interface) => require_ethernet(interface.linktype)?,
-                Block::EnhancedPacket(packet) => return Ok(Some((packet.timestamp, packet.data.into_owned()))),
+                Block::EnhancedPacket(packet) => {
+                    return whole(packet.timestamp, &packet.data, packet.original_len).map(Some);
+                }
                 _ => {}
             }
         }
         Ok(None)
     };
     Ok(Box::new(std::iter::from_fn(move || next().transpose())))
+}
+
+/// The pipeline would blame a frame's sender for what the capture cut off.
+fn whole(time: Duration, frame: &[u8], original_len: u32) -> anyhow::Result<(Duration, Vec<u8>)> {
+    ensure!(
+        frame.len() >= original_len as usize,
+        "only {} of its {original_len} bytes were captured; capture whole frames, as with `tcpdump -s 0`",
+        frame.len(),
+    );
+    Ok((time, frame.to_vec()))
 }
 
 fn require_ethernet(link: DataLink) -> anyhow::Result<()> {

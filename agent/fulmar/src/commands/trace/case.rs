@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use fulmar_dataplane::clock::WallOffset;
 use fulmar_dataplane::trace::{Build, SOME_NEXT_HOP, Tracer, frame};
-use fulmar_dataplane::{KeySet, Link, LinkId, Policy, Settings};
+use fulmar_dataplane::{KeySet, Link, LinkId, MAX_LINKS, Policy, Settings, TooManyLinks};
 use fulmar_keys::SecretSchedule;
 use fulmar_wire::{InterfaceId, IsdAs, LinkType, MasterKey, UnixTime};
 use serde::Deserialize;
@@ -92,7 +92,10 @@ pub fn trace_lines(build: Build) -> anyhow::Result<()> {
 
 fn parse(line: &[u8]) -> anyhow::Result<Case> {
     ensure!(line.len() as u64 <= LINE_LIMIT, "it is longer than the limit of {LINE_LIMIT} bytes");
-    Ok(serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(line))?)
+    let mut json = serde_json::Deserializer::from_slice(line);
+    let case = serde_path_to_error::deserialize(&mut json)?;
+    json.end().context("put each case on a line of its own")?;
+    Ok(case)
 }
 
 /// A router with no links, whose key protects nothing.
@@ -133,6 +136,7 @@ impl Case {
             };
             links.entry(link.id).or_insert(link).interfaces.push((id, link_type));
         }
+        ensure!(links.len() <= MAX_LINKS, "router.interfaces: {}", TooManyLinks(links.len()));
         let arrival = match self.ingress {
             Ingress::External { interface } => LinkId::External(interface),
             Ingress::Sibling {} => LinkId::Sibling(sibling),
