@@ -44,6 +44,15 @@ pub enum WireError {
     /// The upper layer is not the protocol asked for.
     #[error("the packet carries protocol {0}, not UDP")]
     NotUdp(u8),
+    /// The upper layer is not SCMP.
+    #[error("the packet carries protocol {0}, not SCMP")]
+    NotScmp(u8),
+    /// An SCMP message is of no known type and code.
+    #[error("SCMP type {0} with code {1} is unknown")]
+    ScmpType(u8, u8),
+    /// A STUN message is not one that routers answer.
+    #[error("the STUN message is refused: {0}")]
+    Stun(&'static str),
     /// The upper layer's checksum is wrong.
     #[error("the checksum is wrong")]
     Checksum,

@@ -74,13 +74,12 @@ impl Header {
         let header_len = self.encoded_len();
         let lines = u8::try_from(header_len / LINE).map_err(|_| WireError::TooLong("header"))?;
         let payload_len = u16::try_from(payload.len()).map_err(|_| WireError::TooLong("payload"))?;
-        let address_types = self.destination.host.type_bits() << 4 | self.source.host.type_bits();
 
         let mut packet = Vec::with_capacity(header_len + payload.len());
         packet.extend((u32::from(self.traffic_class) << FLOW_ID_BITS | self.flow_id & FLOW_ID_MASK).to_be_bytes());
         packet.extend([next_header.0, lines]);
         packet.extend(payload_len.to_be_bytes());
-        packet.extend([self.path.path_type() as u8, address_types, 0, 0]);
+        packet.extend([self.path.path_type() as u8, self.address_types(), 0, 0]);
         self.write_addresses(&mut packet);
         self.path.encode(&mut packet)?;
         packet.resize(header_len, 0);
@@ -121,7 +120,11 @@ impl Header {
         })
     }
 
-    fn write_addresses(&self, out: &mut Vec<u8>) {
+    pub(crate) const fn address_types(&self) -> u8 {
+        self.destination.host.type_bits() << 4 | self.source.host.type_bits()
+    }
+
+    pub(crate) fn write_addresses(&self, out: &mut Vec<u8>) {
         out.extend(self.destination.isd_as.0.to_be_bytes());
         out.extend(self.source.isd_as.0.to_be_bytes());
         self.destination.host.write(out);

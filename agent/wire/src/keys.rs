@@ -41,6 +41,8 @@ macro_rules! aes_key {
     };
 }
 
+pub(crate) use {aes_key, opaque_debug};
+
 opaque_debug!(MasterKey, HopKey, SecretRoot, ReservationSecret, ReservationKey, FlyoverCipher);
 
 /// The secret from which all of an AS's keys derive: the decoded content of `master0.key`.
@@ -74,9 +76,7 @@ impl MasterKey {
     }
 
     fn derive(&self, salt: &str) -> Zeroizing<[u8; 16]> {
-        let mut key = Zeroizing::new([0; 16]);
-        pbkdf2::pbkdf2_hmac::<sha2::Sha256>(&self.0, salt.as_bytes(), PBKDF2_ROUNDS, &mut *key);
-        key
+        stretch(&self.0, salt)
     }
 }
 
@@ -99,6 +99,11 @@ impl HopKey {
         input[9] = hop.exp_time;
         input[10..12].copy_from_slice(&hop.cons_ingress.0.to_be_bytes());
         input[12..14].copy_from_slice(&hop.cons_egress.0.to_be_bytes());
+        self.full_mac_of(input)
+    }
+
+    /// The full MAC of an input block that is already laid out.
+    pub fn full_mac_of(&self, input: [u8; 16]) -> [u8; 16] {
         Cmac::<Aes128Enc>::new(self.expose().into()).chain_update(input).finalize().into_bytes().into()
     }
 }
@@ -167,4 +172,19 @@ fn encrypt(cipher: &Aes128Enc, input: u128) -> [u8; 16] {
     let mut block = input.to_be_bytes().into();
     cipher.encrypt_block(&mut block);
     block.into()
+}
+
+pub(crate) fn stretch(secret: &[u8], salt: &str) -> Zeroizing<[u8; 16]> {
+    let mut key = Zeroizing::new([0; 16]);
+    pbkdf2::pbkdf2_hmac::<sha2::Sha256>(secret, salt.as_bytes(), PBKDF2_ROUNDS, &mut *key);
+    key
+}
+
+/// AES-CBC-MAC of `input` padded with zeros. It is safe only for inputs whose first block settles their length.
+pub(crate) fn cbc_mac(key: &[u8; 16], input: &[u8]) -> [u8; 16] {
+    let cipher = Aes128Enc::new(key.into());
+    input.chunks(16).fold([0; 16], |mut state, block| {
+        state.iter_mut().zip(block).for_each(|(state, byte)| *state ^= byte);
+        encrypt(&cipher, u128::from_be_bytes(state))
+    })
 }

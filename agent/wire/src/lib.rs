@@ -22,6 +22,7 @@
 mod addr;
 mod bandwidth;
 mod checksum;
+pub mod drkey;
 mod error;
 mod header;
 mod ids;
@@ -30,7 +31,10 @@ mod packet;
 mod path;
 mod reader;
 mod reservation;
+pub mod scmp;
 mod segment;
+pub mod spao;
+pub mod stun;
 mod time;
 
 pub use addr::{HostAddr, ScionAddr, ScionSocketAddr, Service};

@@ -106,7 +106,15 @@ impl<'a> Packet<'a> {
         if payload.len() != usize::from(header.payload_len) {
             return Err(WireError::Length("payload length"));
         }
+        Self::split(header, payload)
+    }
 
+    /// Parses a packet whose upper layer may be shorter or longer than its header says, as in an SCMP quote.
+    pub fn parse_partial(bytes: &'a [u8]) -> Result<Self, WireError> {
+        HeaderView::parse(bytes).and_then(|(header, payload)| Self::split(header, payload))
+    }
+
+    fn split(header: HeaderView<'a>, payload: &'a [u8]) -> Result<Self, WireError> {
         let mut reader = Reader::new(payload, "extension header");
         let mut protocol = header.next_header;
         // Each may appear once, in this order.

@@ -1,6 +1,7 @@
 //! Paths of every type, decoded.
 
 mod codec;
+mod epic;
 mod fields;
 mod forwarding;
 
