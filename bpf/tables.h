@@ -136,13 +136,23 @@ enum traffic_class {
 	CLASS_PRIORITY,
 };
 
+/* The agent's latest BFD packet on a link that is up, and when XDP may send it in the agent's place. */
+struct stand_in {
+	u64 from; /* the heartbeat: each packet that the agent sends moves it past the next one */
+	u64 until;
+	u64 spacing; /* ticks */
+	u64 meter;
+	u64 len;
+	u64 packet[15];
+};
+
 struct link_state {
 	u64 queue;	/* when the virtual queue will have drained */
 	u64 padding[7]; /* every packet writes the queue, so it has a cache line to itself */
 	u64 allowance[CLASS_BEST_EFFORT];
 	u64 handover[QUEUE_COUNT];
 	u64 owner[3]; /* the agent's note of which link has this slot */
-	u64 unused[4];
+	struct stand_in stand_in;
 };
 
 /* ---- Counters: a copy for each CPU. ---- */

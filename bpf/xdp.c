@@ -2,6 +2,7 @@
 /* The XDP entry point. */
 #include "platform/xdp.h"
 
+#include "bfd.h"
 #include "pipeline.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -82,9 +83,12 @@ int fulmar(struct xdp_md *ctx)
 			traced->verdict = job->verdict;
 	}
 
-	if (likely(job->verdict.action == ACTION_FORWARD))
-		return job->device == ctx->ingress_ifindex ? XDP_TX : (int)bpf_redirect(job->device, 0);
-	if (job->verdict.action == ACTION_AGENT)
+	if (unlikely(job->verdict.action != ACTION_FORWARD)) {
+		if (job->verdict.action != ACTION_AGENT)
+			return job->verdict.action == ACTION_PASS ? XDP_PASS : XDP_DROP;
 		hand_over(ctx, &job->verdict, job->offset);
-	return job->verdict.action == ACTION_PASS ? XDP_PASS : XDP_DROP;
+		if (job->verdict.reason != REASON_BFD || !stand_in_for_agent(ctx, config, job))
+			return XDP_DROP;
+	}
+	return job->device == ctx->ingress_ifindex ? XDP_TX : (int)bpf_redirect(job->device, 0);
 }

@@ -10,6 +10,7 @@ pub mod kernel;
 mod native;
 mod settings;
 mod snapshot;
+mod stand_in;
 mod state;
 mod sys;
 mod tables;
@@ -23,6 +24,7 @@ pub use counters::{Counters, SizeClass, Traffic, TrafficType};
 pub use native::{Pipeline, TrafficClass};
 pub use settings::{KeySet, Keys, Link, LinkId, NextHop, Policy, Settings, Shaping};
 pub use snapshot::{MAX_HOSTS, MAX_LINKS, Slot, Snapshot, TooManyLinks};
+pub use stand_in::StandIn;
 pub use tables::Tables;
 pub use verdict::{Action, Reason, Scmp, Verdict};
 

@@ -225,7 +225,7 @@ fn write_key_set(raw: &mut sys::key_set, keys: &KeySet, now: UnixTime) {
     }
 }
 
-fn ticks(time: Duration) -> u64 {
+pub(crate) fn ticks(time: Duration) -> u64 {
     (time.as_nanos() << sys::TICK_BITS) as u64
 }
 

@@ -39,6 +39,7 @@ pub struct Outlet {
     pipeline: Pipeline,
     sockets: Arc<Sockets>,
     shared: Arc<Shared>,
+    drained: Duration,
 }
 
 struct Shared {
@@ -50,6 +51,12 @@ impl Outlet {
     /// The thread's pipeline, for its configuration and clock.
     pub fn pipeline(&self) -> &Pipeline {
         &self.pipeline
+    }
+
+    /// The monotonic time up to which this thread has taken what arrived for it. Judged by this and not by the clock,
+    /// a thread that was held up does not mistake that for a neighbour's silence.
+    pub fn drained_until(&self) -> Duration {
+        self.drained
     }
 
     /// Sends a packet on a link if the link admits it. `host` is the receiver on the internal link.
@@ -115,7 +122,12 @@ impl Workers {
         let shared = Arc::new(Shared { sockets: ArcSwap::from_pointee(sockets), send_errors: AtomicU64::new(0) });
         let spawn = |name: String, duty, rings| {
             let pipeline = Pipeline::new(Arc::clone(tables))?;
-            let outlet = Outlet { pipeline, sockets: shared.sockets.load_full(), shared: Arc::clone(&shared) };
+            let outlet = Outlet {
+                pipeline,
+                sockets: shared.sockets.load_full(),
+                shared: Arc::clone(&shared),
+                drained: Duration::ZERO,
+            };
             let worker = Worker { duty, rings, outlet, handler: Arc::clone(handler) };
             std::thread::Builder::new().name(name).spawn(move || worker.run()).map(drop)
         };
@@ -182,6 +194,7 @@ impl Worker {
             let all = Arc::clone(&self.outlet.sockets);
             let sockets = self.duty.sockets(&all);
             while Arc::ptr_eq(&all, &self.outlet.sockets) {
+                let before_waiting = self.outlet.pipeline.now();
                 let ready = self.wait(&sockets);
                 for index in ready {
                     self.begin();
@@ -191,6 +204,7 @@ impl Worker {
                     self.begin();
                     self.serve_ring(ring);
                 }
+                self.outlet.drained = before_waiting;
                 self.begin();
             }
         }

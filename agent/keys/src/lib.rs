@@ -4,7 +4,9 @@
 
 pub mod file;
 mod master;
+mod ring;
 mod schedule;
 
 pub use master::{KeyError, MasterKeys, load_master_key};
+pub use ring::KeyRecord;
 pub use schedule::{PeriodError, ReservationSecrets, SecretSchedule};

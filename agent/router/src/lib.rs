@@ -1,7 +1,8 @@
 //! What a SCION border router does outside the fast path.
 
+pub mod bfd;
 pub mod next_hops;
-mod slow_path;
+pub mod slow_path;
 pub mod topology;
 
 pub use slow_path::SlowPath;

@@ -52,8 +52,8 @@ pub fn check_addresses(kernel: &Kernel, links: &[Link]) -> Result<(), NoSuchAddr
     missing.map_or(Ok(()), |link| Err(NoSuchAddress { link: link.id, address: link.local.ip() }))
 }
 
-/// Sets each link's device and next hop, and takes down those that the kernel could not send on.
-pub async fn resolve_links(kernel: &mut Kernel, links: &mut [Link]) {
+/// Takes down the links that the kernel could not send on. `for_xdp` also sets each one's device and next hop.
+pub async fn resolve_links(kernel: &mut Kernel, links: &mut [Link], for_xdp: bool) {
     for link in links {
         let route = match link.remote {
             Some(SocketAddr::V6(remote)) if remote.scope_id() != 0 => {
@@ -64,9 +64,9 @@ pub async fn resolve_links(kernel: &mut Kernel, links: &mut [Link]) {
         };
         // A device that is down has no routes, but the program should be on it when it comes up.
         let device = route.and_then(|route| kernel.device(route.device)).or(kernel.device_with(link.local.ip()));
-        link.device = device.filter(|device| device.mac.is_some()).map(|device| device.index);
+        link.device = device.filter(|device| for_xdp && device.mac.is_some()).map(|device| device.index);
         link.up &= link.remote.is_none() || (route.is_some() && device.is_some_and(|device| device.up));
-        if let Some(route) = route {
+        if let Some(route) = route.filter(|_| for_xdp) {
             link.next_hop = kernel.next_hop(route).await;
         }
     }

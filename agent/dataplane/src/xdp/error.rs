@@ -14,11 +14,11 @@ pub enum XdpError {
     /// The process lacks capabilities.
     #[error(
         "XDP needs {0}, which this process lacks; run it as root, or grant \
-         AmbientCapabilities=CAP_BPF CAP_NET_ADMIN CAP_PERFMON"
+         AmbientCapabilities=CAP_BPF CAP_NET_ADMIN CAP_PERFMON; `--engine socket` needs none"
     )]
     Capabilities(String),
     /// The kernel is too old.
-    #[error("XDP needs Linux 6.1 or later, and this is {0}; upgrade the kernel")]
+    #[error("XDP needs Linux 6.1 or later, and this is {0}; upgrade the kernel, or use `--engine socket`")]
     OldKernel(String),
     /// Another program is attached.
     #[error(

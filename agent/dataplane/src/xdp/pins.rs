@@ -89,6 +89,11 @@ impl Pins {
         Ok(links)
     }
 
+    /// Whether the router is on any device, as far as this process may see.
+    pub fn is_attached(&self) -> bool {
+        self.live_links().is_ok_and(|links| !links.is_empty())
+    }
+
     pub(crate) fn detach(&self, device: u32) -> Result<(), XdpError> {
         let pin = self.link_path(device);
         link::detach(&pin).map_err(at(&pin))

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{bail, ensure};
 use fulmar_hummingbird::{Grant, Issuer, Request, Store};
-use fulmar_wire::{Bandwidth, InterfaceId, ParseError, UnixTime};
+use fulmar_wire::{Bandwidth, InterfaceId, MasterKey, ParseError, UnixTime};
 
 use crate::config::{ConfigArg, Setup};
 use crate::exit::OrBadInput;
@@ -65,14 +65,16 @@ fn parse_start(text: &str) -> Result<Start, ParseError> {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let setup = Setup::load(&args.router.config)?;
     let now = UnixTime::from(SystemTime::now()) + setup.config.agent.clock_offset;
-    let issuer = issuer(&setup);
     let mut out = io::stdout().lock();
     if let Some(order) = &args.order {
         check_order(order, &setup).or_bad_input()?;
-        let grant = issue(&issuer, order, now)?;
+        let keys = setup.key_record(None, now)?;
+        setup.save_key_record(&keys)?;
+        let master = keys.master_for(&setup.keys, order.start.0.unwrap_or(now), now);
+        let grant = issue(&issuer(&setup, master), order, now)?;
         if args.json { writeln!(out, "{}", to_json(&grant)) } else { print_table(&mut out, &[grant]) }?;
     } else {
-        let book = issuer.store.read(now)?;
+        let book = Store::new(&setup.config.agent.state_dir, setup.topology.isd_as).read(now)?;
         if args.json {
             writeln!(out, "{}", book.grants().iter().map(to_json).collect::<serde_json::Value>())?;
         } else {
@@ -82,12 +84,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn issuer(setup: &Setup) -> Issuer {
+fn issuer(setup: &Setup, master: &MasterKey) -> Issuer {
     let (config, isd_as) = (&setup.config, setup.topology.isd_as);
     let reservable = config.links.iter().filter_map(|(&id, link)| Some((id, link.rate?.scaled(link.reservable))));
     Issuer {
         isd_as,
-        secrets: setup.schedule.secrets(&setup.keys.master0),
+        secrets: setup.schedule.secrets(master),
         encoding: config.hummingbird.bandwidth_encoding,
         capacities: reservable.collect(),
         store: Store::new(&config.agent.state_dir, isd_as),

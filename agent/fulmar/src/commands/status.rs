@@ -29,7 +29,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let devices = if devices.is_empty() { "UDP sockets alone".to_owned() } else { devices.join(", ") };
     writeln!(out, "{} of {}, on {devices}\n", status.id, status.isd_as)?;
     output::table(
-        ["LINK", "REMOTE", "STATE", "RATE", "RECEIVED", "PRIORITY", "BEST EFFORT", "DEMOTED", "REFUSED"],
+        ["LINK", "REMOTE", "STATE", "BFD", "RATE", "RECEIVED", "PRIORITY", "BEST EFFORT", "DEMOTED", "REFUSED"],
         status.links.iter().map(row),
     )?;
     if !status.reasons.is_empty() {
@@ -39,13 +39,23 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             status.reasons.into_iter().map(|(reason, count)| [reason, count.to_string()]),
         )?;
     }
+    if !status.slow_path.is_empty() {
+        writeln!(out)?;
+        output::table(
+            ["IN THE AGENT", "PACKETS"],
+            status.slow_path.into_iter().map(|(what, count)| [what, count.to_string()]),
+        )?;
+    }
+    if let Some(error) = status.reloads.last_error {
+        writeln!(out, "\nThe last reload was refused: {error}")?;
+    }
     if status.send_errors > 0 {
         writeln!(out, "\nThe kernel refused to send {} packets.", status.send_errors)?;
     }
     Ok(())
 }
 
-fn row(link: &LinkStatus) -> [String; 9] {
+fn row(link: &LinkStatus) -> [String; 10] {
     let name = match link.kind {
         LinkKind::Internal => "internal".to_owned(),
         LinkKind::Sibling => "sibling".to_owned(),
@@ -59,5 +69,5 @@ fn row(link: &LinkStatus) -> [String; 9] {
     let [a, b, c, d, e] =
         [link.received, link.sent.priority, link.sent.best_effort, link.sent.demoted, link.sent.refused]
             .map(|n| n.to_string());
-    [name, or_dash(link.remote), state.to_owned(), or_dash(link.rate), a, b, c, d, e]
+    [name, or_dash(link.remote), state.to_owned(), or_dash(link.bfd), or_dash(link.rate), a, b, c, d, e]
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use fulmar_dataplane::xdp::ModeChoice;
 use fulmar_dataplane::{Policy, Shaping};
+use fulmar_router::bfd::Timing;
 use fulmar_router::topology::BfdOptions;
 use fulmar_wire::{Bandwidth, BandwidthEncoding, ClockOffset, InterfaceId};
 use serde::{Deserialize, Serialize};
@@ -114,20 +115,41 @@ pub struct RouterConfig {
     batch_size: Option<usize>,
     pub dispatched_port_start: Option<u16>,
     pub dispatched_port_end: Option<u16>,
-    #[serde(with = "StrictBfdOptions")]
-    pub bfd: BfdOptions,
+    pub scmp_rate: u32,
+    pub bfd: BfdConfig,
 }
 
-/// `topology.json` may have keys that nobody knows, but here such a key is a slip.
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "BfdOptions", default = "BfdOptions::default", deny_unknown_fields)]
-struct StrictBfdOptions {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BfdConfig {
     disable: Option<bool>,
     detect_mult: u8,
     #[serde(with = "humantime_serde")]
     desired_min_tx_interval: Duration,
     #[serde(with = "humantime_serde")]
     required_min_rx_interval: Duration,
+    #[serde(with = "humantime_serde")]
+    pub grace: Duration,
+}
+
+impl Default for BfdConfig {
+    fn default() -> Self {
+        let Timing { detect_mult, desired_min_tx_interval, required_min_rx_interval } = Timing::DEFAULT;
+        Self {
+            disable: None,
+            detect_mult,
+            desired_min_tx_interval,
+            required_min_rx_interval,
+            grace: Duration::from_secs(60),
+        }
+    }
+}
+
+impl BfdConfig {
+    pub fn options(&self) -> BfdOptions {
+        let Self { disable, detect_mult, desired_min_tx_interval, required_min_rx_interval, .. } = *self;
+        BfdOptions { disable, detect_mult, desired_min_tx_interval, required_min_rx_interval }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -200,7 +222,7 @@ impl Default for Agent {
     }
 }
 
-fn within<T: PartialOrd + Debug>(key: &str, value: T, limits: RangeInclusive<T>) -> anyhow::Result<()> {
+pub(super) fn within<T: PartialOrd + Debug>(key: &str, value: T, limits: RangeInclusive<T>) -> anyhow::Result<()> {
     ensure!(limits.contains(&value), "{key} is {value:?}; it must be from {:?} to {:?}", limits.start(), limits.end());
     Ok(())
 }
@@ -218,8 +240,14 @@ impl Config {
         ensure!(!general.id.is_empty(), "general.id is missing; set it to this router's name in topology.json");
         within("the length of general.id", general.id.len(), 1..=MAX_ID_LEN)?;
 
+        for (key, address) in [("metrics.prometheus", &self.metrics.prometheus), ("api.addr", &self.api.addr)] {
+            let has_port = address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+            ensure!(address.is_empty() || has_port, "{key} is {address:?}; write \"127.0.0.1:30442\" or \":30442\"");
+        }
         within("router.receive_buffer_size", router.receive_buffer_size, 0..=1 << 29)?;
         within("router.send_buffer_size", router.send_buffer_size, 0..=1 << 29)?;
+        within("router.scmp_rate", router.scmp_rate, 0..=1_000_000)?;
+        within("router.bfd.grace", router.bfd.grace, Duration::ZERO..=3_600_000 * MS)?;
         within("router.num_processors", router.num_processors, 0..=1024)?;
         ensure!(
             router.dispatched_port_start.is_some() == router.dispatched_port_end.is_some()

@@ -1,11 +1,13 @@
 //! A router's configuration, and the files that it names.
 
 mod file;
+mod key_change;
 mod settings;
 #[cfg(test)]
 mod tests;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use fulmar_keys::file::read_text;
@@ -94,6 +96,19 @@ impl Setup {
         let setup = Self { path: path.to_owned(), config, topology, view, keys, schedule };
         let links = setup.links().len();
         ensure!(links <= fulmar_dataplane::MAX_LINKS, "topology.json: {}", fulmar_dataplane::TooManyLinks(links));
+        for (link, peer) in setup.bfd_peers() {
+            let limits = Duration::from_millis(1)..=Duration::from_secs(3600);
+            file::within(
+                &format!("BFD's desired_min_tx_interval on {link}"),
+                peer.timing.desired_min_tx_interval,
+                limits.clone(),
+            )?;
+            file::within(
+                &format!("BFD's required_min_rx_interval on {link}"),
+                peer.timing.required_min_rx_interval,
+                limits,
+            )?;
+        }
         Ok(setup)
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use fulmar_dataplane::clock::WallOffset;
 use fulmar_dataplane::{KeySet, Link, LinkId, Policy, Settings, Shaping};
-use fulmar_router::topology::Owner;
+use fulmar_router::bfd::{Peer, Timing};
+use fulmar_router::topology::{BfdOptions, Owner};
 use fulmar_wire::InterfaceId;
 
 use super::Setup;
@@ -24,7 +25,11 @@ impl Setup {
                 encoding: hummingbird.bandwidth_encoding,
                 dscp: hummingbird.dscp,
                 dispatched_ports: ports.unwrap_or(self.topology.dispatched_ports.clone()),
-                ..Policy::default()
+                replies_per_second: if router.scmp_rate == 0 {
+                    Policy::default().replies_per_second
+                } else {
+                    router.scmp_rate
+                },
             },
             keys: KeySet::derive(&self.keys.master0, self.schedule).into(),
             wall_offset: WallOffset::measure(self.config.agent.clock_offset),
@@ -43,6 +48,24 @@ impl Setup {
             links.entry(link.id).or_insert(link).interfaces.push((number, interface.link_type));
         }
         links.into_values().map(|link| Link { shaping: self.shaping(link.id), ..link }).collect()
+    }
+
+    /// The links that have BFD. A sibling's has the router's own timing, as upstream.
+    pub fn bfd_peers(&self) -> BTreeMap<LinkId, Peer> {
+        let router = &self.config.router.bfd;
+        let peers = self.view.interfaces.iter().filter_map(|(&number, interface)| {
+            let (link, isd_as, address, options) = match interface.owner {
+                Owner::Us { remote, .. } => (LinkId::External(number), interface.neighbour, remote, interface.bfd),
+                Owner::Sibling(sibling) => {
+                    (LinkId::Sibling(sibling), self.topology.isd_as, sibling, BfdOptions::default())
+                }
+            };
+            Some((
+                link,
+                Peer { isd_as, address, timing: Timing::from_options(options, router.options())?, grace: router.grace },
+            ))
+        });
+        peers.collect()
     }
 
     fn shaping(&self, link: LinkId) -> Option<Shaping> {

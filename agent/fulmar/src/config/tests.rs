@@ -97,6 +97,8 @@ fn each_limit_is_accepted_and_the_next_value_refused_by_its_key() {
         ("hummingbird.bandwidth_encoding", ["'float'", "'log'"], ["'linear'", "1"]),
         ("xdp.mode", ["'native'", "'generic'"], ["'offload'", "true"]),
         ("agent.clock_offset", ["'-5s'", "'+250ms'"], ["5", "'300years'"]),
+        ("metrics.prometheus", ["':30442'", "''"], ["'30442'", "'localhost'"]),
+        ("api.addr", ["'[::1]:65535'", "'localhost:1'"], ["'[::1]:65536'", "'127.0.0.1:'"]),
         ("log.console.level", ["'ERROR'", "''"], ["'loud'", "3"]),
     ] {
         for value in accepted {
@@ -227,7 +229,7 @@ proptest! {
         let at = at.index(UPSTREAM.len() - cut);
         if let Err(error) = Config::parse(&[&UPSTREAM[..at], &inserted, &UPSTREAM[at + cut..]].concat()) {
             let error = error.to_string();
-            prop_assert!(["line ", "general.", "router."].iter().any(|place| error.starts_with(place)), "{}", error);
+            prop_assert!(["line ", "general.", "router.", "metrics.", "api."].iter().any(|place| error.starts_with(place)), "{}", error);
         }
     }
 

@@ -44,6 +44,16 @@ impl Instance {
         Pins::new(&self.pin_dir, &self.name)
     }
 
+    /// An XDP program that an earlier agent left would take this router's packets before any socket does.
+    pub fn refuse_if_attached(&self) -> anyhow::Result<()> {
+        ensure!(
+            !self.pins().is_attached(),
+            "router {:?} is still forwarding in XDP; end that with `fulmar detach`",
+            self.id
+        );
+        Ok(())
+    }
+
     pub fn control_socket(&self) -> PathBuf {
         self.runtime_dir.join(format!("{}.sock", self.name))
     }

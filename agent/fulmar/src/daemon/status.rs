@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use fulmar_dataplane::xdp::{Attachment, XdpError};
-use fulmar_dataplane::{Counters, Link, LinkId, Reason, SizeClass, Slot, Tables};
+use fulmar_dataplane::{Counters, Link, LinkId, Reason, SizeClass, Slot};
+use fulmar_router::bfd;
 use fulmar_wire::{Bandwidth, InterfaceId, IsdAs};
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
+use super::observed::{Observed, Reloads};
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
@@ -21,6 +23,9 @@ pub struct Status {
     pub reasons: Reasons,
     /// Packets that were admitted and that the kernel then refused to send.
     pub send_errors: u64,
+    /// What became of the packets that the pipeline handed over.
+    pub slow_path: Reasons,
+    pub reloads: Reloads,
 }
 
 /// The reasons that have counted a packet.
@@ -36,6 +41,9 @@ pub struct LinkStatus {
     /// Present if the link has admission.
     pub rate: Option<Bandwidth>,
     pub up: bool,
+    pub bfd: Option<bfd::State>,
+    /// Since this agent started.
+    pub bfd_changes: u64,
     /// Whether XDP has the link's next hop.
     pub resolved: bool,
     pub received: u64,
@@ -63,16 +71,29 @@ pub struct Sent {
     pub bytes: u64,
 }
 
-/// Each link's status, and the sum of all reasons.
-pub fn of_links(tables: &Tables) -> Result<(Vec<LinkStatus>, Reasons), XdpError> {
-    let mut links = Vec::new();
-    let mut all = reasons(&tables.counters(Slot::NONE)?);
-    for (slot, link) in tables.snapshot().links() {
-        let link = LinkStatus::new(link, &tables.counters(slot)?);
-        link.reasons.iter().for_each(|(reason, count)| *all.entry(reason.clone()).or_default() += count);
-        links.push(link);
+impl Status {
+    pub(super) fn new(router: &Observed, devices: Vec<Attachment>) -> Result<Self, XdpError> {
+        let (snapshot, sessions) = (router.tables.snapshot(), router.bfd.reports());
+        let mut links = Vec::new();
+        let mut reasons = reasons(&router.tables.counters(Slot::NONE)?);
+        for (slot, link) in snapshot.links() {
+            let link = LinkStatus::new(link, &router.tables.counters(slot)?, sessions.get(&link.id));
+            link.reasons.iter().for_each(|(reason, count)| *reasons.entry(reason.clone()).or_default() += count);
+            links.push(link);
+        }
+        let outcomes = router.slow_path.outcomes().into_iter().filter(|&(_, count)| count > 0);
+        Ok(Self {
+            id: router.setup.load().config.general.id.clone(),
+            isd_as: snapshot.settings().isd_as,
+            engine: router.engine,
+            devices,
+            links,
+            reasons,
+            slow_path: outcomes.map(|(outcome, count)| (outcome.to_owned(), count)).collect(),
+            send_errors: router.workers.send_errors(),
+            reloads: router.reloads().clone(),
+        })
     }
-    Ok((links, all))
 }
 
 fn reasons(counters: &Counters) -> Reasons {
@@ -80,7 +101,7 @@ fn reasons(counters: &Counters) -> Reasons {
 }
 
 impl LinkStatus {
-    fn new(link: &Link, counters: &Counters) -> Self {
+    fn new(link: &Link, counters: &Counters, session: Option<&bfd::Report>) -> Self {
         let (kind, interface) = match link.id {
             LinkId::Internal => (LinkKind::Internal, InterfaceId::INTERNAL),
             LinkId::External(interface) => (LinkKind::External, interface),
@@ -94,6 +115,8 @@ impl LinkStatus {
             remote: link.remote,
             rate: link.shaping.map(|shaping| shaping.rate),
             up: link.up,
+            bfd: session.map(|session| session.state),
+            bfd_changes: session.map_or(0, |session| session.changes),
             resolved: link.remote.is_none() || link.next_hop.is_some(),
             received: SizeClass::all().map(|class| counters.received(class).packets).sum(),
             shed: SizeClass::all().map(|class| counters.shed(class)).sum(),

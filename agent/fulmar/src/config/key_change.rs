@@ -1,0 +1,36 @@
+//! Where a router's files stand in a change of master key.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+
+use anyhow::Context;
+use fulmar_dataplane::{KeySet, Keys};
+use fulmar_hummingbird::Store;
+use fulmar_keys::KeyRecord;
+use fulmar_wire::UnixTime;
+
+use super::Setup;
+
+impl Setup {
+    /// The record for the key files as they are now. It follows from the stored one, or from `known` if none is.
+    pub fn key_record(&self, known: Option<&KeyRecord>, now: UnixTime) -> anyhow::Result<KeyRecord> {
+        let (state_dir, isd_as) = (&self.config.agent.state_dir, self.topology.isd_as);
+        let stored = KeyRecord::load(&KeyRecord::path(state_dir, isd_as))?;
+        let last_start = Store::new(state_dir, isd_as).read(now)?.latest_start().map_or(now, |latest| latest.max(now));
+        Ok(KeyRecord::follow(stored.as_ref().or(known), &self.keys, last_start))
+    }
+
+    pub fn save_key_record(&self, record: &KeyRecord) -> anyhow::Result<()> {
+        let state_dir = &self.config.agent.state_dir;
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(state_dir);
+        made.with_context(|| format!("cannot make {} (agent.state_dir)", state_dir.display()))?;
+        Ok(record.save(&KeyRecord::path(state_dir, self.topology.isd_as))?)
+    }
+
+    /// The current keys, and during a change the previous ones.
+    pub fn keys_in_force(&self, record: &KeyRecord, now: UnixTime) -> Keys {
+        let previous =
+            record.activation(now).map(|activation| (KeySet::derive(&self.keys.master1, self.schedule), activation));
+        Keys { current: KeySet::derive(&self.keys.master0, self.schedule), previous }
+    }
+}

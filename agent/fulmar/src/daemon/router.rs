@@ -1,0 +1,150 @@
+//! The router role: an engine, kept in step with its files, the kernel, BFD and the clock.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use anyhow::Context;
+use arc_swap::ArcSwap;
+use fulmar_dataplane::kernel::Kernel;
+use fulmar_dataplane::udp::Sockets;
+use fulmar_dataplane::worker::{Handler, Workers};
+use fulmar_dataplane::{LinkId, Settings, Tables, xdp};
+use fulmar_router::SlowPath;
+use fulmar_router::bfd::{Sessions, State};
+use fulmar_router::next_hops::WantedHosts;
+
+use super::log::LogControl;
+use super::observed::Observed;
+use super::plan::Plan;
+use super::{Engine, Instance, Options, Status, http};
+use crate::config::Setup;
+
+/// The most threads that the socket engine starts unasked.
+const DEFAULT_THREAD_LIMIT: usize = 8;
+const NO_NETLINK: &str = "cannot read the network's devices";
+
+pub struct Router {
+    plan: Plan,
+    kernel: Kernel,
+    hosts: Arc<WantedHosts>,
+    xdp: Option<xdp::Router>,
+    observed: Arc<Observed>,
+}
+
+impl Router {
+    /// Attaching comes last, so that no failure leaves anything attached or a predecessor replaced.
+    pub async fn start(setup: Setup, options: Options, instance: &Instance, log: LogControl) -> anyhow::Result<Self> {
+        let mut kernel = Kernel::connect().await.context(NO_NETLINK)?;
+        let plan = Plan::new(setup, options, &kernel, None)?;
+        let hosts = Arc::new(WantedHosts::default());
+        let mut settings = plan.resolve(&mut kernel, &hosts).await;
+        settings.links.iter_mut().for_each(|link| link.up &= !plan.peers.contains_key(&link.id));
+
+        let (tables, mut xdp, data_threads) = match options.engine {
+            Engine::Xdp => {
+                let xdp = xdp::Router::load(settings, plan.now(), instance.pins(), plan.setup.config.xdp.mode)?;
+                (xdp.tables(), Some(xdp), 1)
+            }
+            Engine::Socket => {
+                instance.refuse_if_attached()?;
+                let cpus = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+                let asked = plan.setup.config.router.num_processors;
+                let threads = if asked == 0 { cpus.min(DEFAULT_THREAD_LIMIT) } else { asked.min(cpus) };
+                (Tables::native(settings, plan.now(), threads + Workers::EXTRA_THREADS)?, None, threads)
+            }
+        };
+        let sockets = plan.bind(&Sockets::default())?;
+        let queues = xdp.as_mut().map(xdp::Router::take_queues).transpose()?;
+        let bfd = Arc::new(Sessions::new(Arc::clone(&tables), plan.peers.clone()));
+        let slow_path = Arc::new(SlowPath::new(Arc::clone(&hosts), Arc::clone(&bfd), plan.profile()));
+        let workers =
+            Workers::start(&tables, sockets, queues, data_threads, &(Arc::clone(&slow_path) as Arc<dyn Handler>))?;
+        let (engine, setup, reloads) = (options.engine, ArcSwap::new(Arc::clone(&plan.setup)), Default::default());
+        let observed = Arc::new(Observed { engine, setup, tables, bfd, slow_path, workers, reloads, log });
+        http::serve(&observed)?;
+
+        let mut router = Self { plan, kernel, hosts, xdp, observed };
+        router.update().await?;
+        router.plan.record_keys();
+        Ok(router)
+    }
+
+    /// Waits until something calls for an update. It is safe to cancel.
+    pub async fn changed(&mut self) {
+        tokio::select! {
+            () = self.kernel.changed() => {}
+            () = self.hosts.grown() => {}
+            () = self.observed.bfd.changed() => {}
+        }
+    }
+
+    pub async fn update(&mut self) -> anyhow::Result<()> {
+        self.kernel.refresh().await.context(NO_NETLINK)?;
+        self.plan.follow_clock();
+        let settings = self.plan.resolve(&mut self.kernel, &self.hosts).await;
+        self.publish(settings.clone())?;
+        self.attach(&settings)
+    }
+
+    /// Takes up the files again, or changes nothing and says why.
+    pub async fn reload(&mut self) {
+        let error = self.try_reload().await.err().map(|error| format!("{error:#}"));
+        let mut reloads = self.observed.reloads();
+        if let Some(error) = &error {
+            tracing::error!("reload refused: {error}");
+            reloads.refused += 1;
+        } else {
+            tracing::info!("reloaded");
+            reloads.done += 1;
+        }
+        reloads.last_error = error;
+    }
+
+    async fn try_reload(&mut self) -> anyhow::Result<()> {
+        self.kernel.refresh().await.context(NO_NETLINK)?;
+        let plan = self.plan.again(&self.kernel)?;
+        let sockets = plan.bind(&self.observed.workers.sockets())?;
+        let settings = plan.resolve(&mut self.kernel, &self.hosts).await;
+        self.attach(&settings)?;
+
+        let Observed { bfd, slow_path, workers, log, .. } = &*self.observed;
+        if plan.setup.config.log != self.plan.setup.config.log {
+            log.set_level(plan.setup.config.log.console.level);
+        }
+        workers.set_sockets(sockets);
+        slow_path.set_profile(plan.profile());
+        bfd.set_peers(plan.peers.clone());
+        self.observed.set_setup(&plan.setup);
+        plan.record_keys();
+        self.plan = plan;
+        self.publish(settings)
+    }
+
+    pub fn status(&self) -> anyhow::Result<Status> {
+        let devices = self.xdp.iter().flat_map(|xdp| xdp.attached().values().cloned());
+        Ok(Status::new(&self.observed, devices.collect())?)
+    }
+
+    fn publish(&self, mut settings: Settings) -> anyhow::Result<()> {
+        let (sessions, before) = (self.observed.bfd.reports(), self.observed.tables.snapshot());
+        let was_up = |id: LinkId| before.slot(id).and_then(|slot| before.link(slot)).map(|link| link.up);
+        for link in &mut settings.links {
+            let cause =
+                if link.up { "BFD does not hear the other end" } else { "its device is down, or it has no route" };
+            link.up &= sessions.get(&link.id).is_none_or(|session| session.state == State::Up);
+            match (was_up(link.id), link.up) {
+                (Some(false), true) => tracing::info!("{} is up", link.id),
+                (Some(true), false) => tracing::warn!("{} is down: {cause}", link.id),
+                _ => {}
+            }
+        }
+        Ok(self.observed.tables.update(settings, self.plan.now())?)
+    }
+
+    fn attach(&mut self, settings: &Settings) -> anyhow::Result<()> {
+        let mut devices: Vec<_> = settings.links.iter().filter_map(|link| self.kernel.device(link.device?)).collect();
+        devices.sort_by_key(|device| device.index);
+        devices.dedup();
+        Ok(self.xdp.as_mut().map_or(Ok(()), |xdp| xdp.attach(&devices))?)
+    }
+}
