@@ -11,6 +11,8 @@ enum limits {
 	INGRESS_BITS = 14,
 	HOST_BUCKET_BITS = 11,
 	HOST_WAYS = 4,
+	SHAPED_BUCKETS = 64,
+	SHAPED_WAYS = 32,
 	SECRET_SLOTS = 256,
 	BANDWIDTH_CODES = 1024,
 	RESERVATION_IDS = 1 << 22,
@@ -29,6 +31,12 @@ _Static_assert((int)REASON_COUNT <= (int)REASON_SLOTS, "the counters have no roo
 enum precision {
 	TICK_BITS = 8,
 	BYTE_COST_BITS = 16,
+};
+
+/* The firewall marks of the agent's sockets on the internal address and on the others. */
+enum marks_of_sockets {
+	MARK_INTERNAL = 0x0f010000,
+	MARK_EXTERNAL = 0x0f020000,
 };
 
 /* ---- Configuration: a snapshot that never changes. The agent replaces it whole. ---- */
@@ -73,8 +81,9 @@ struct link {
 	u8 type;
 	u8 up;
 	u8 ipv6;
-	u8 queue_slot; /* whose virtual queue it fills: siblings share the internal link's */
-	u8 unused[27];
+	u8 queue_slot;	   /* whose virtual queue it fills: siblings share the internal link's */
+	u8 frame_overhead; /* wire bytes around an Ethernet frame */
+	u8 unused[26];
 };
 
 struct interface {
@@ -116,8 +125,9 @@ struct config {
 	u64 queue_cost[QUEUE_COUNT]; /* ticks that a packet for the agent costs its link */
 	u64 padding[11];
 	struct link links[LINK_SLOTS];
-	u64 reservation_byte_cost[BANDWIDTH_CODES]; /* 0: the code means no bandwidth */
-	u8 ingress[1 << INGRESS_BITS];		    /* tuple hash to link slot, free of collisions */
+	u64 reservation_byte_cost[BANDWIDTH_CODES];	/* 0: the code means no bandwidth */
+	u8 ingress[1 << INGRESS_BITS];			/* tuple hash to link slot, free of collisions */
+	u8 shaped_devices[SHAPED_BUCKETS][SHAPED_WAYS]; /* by device: the links that admit the kernel's traffic */
 	struct interface interfaces[1 << 16];
 	struct host hosts[1 << HOST_BUCKET_BITS][HOST_WAYS];
 	struct key_set keys[2]; /* current, previous */
@@ -180,6 +190,8 @@ struct link_counters {
 	u64 refused; /* turned away by admission */
 	u64 relayed; /* left to the agent for want of a next hop */
 	struct traffic sent[TRAFFIC_TYPES][SIZE_CLASSES];
+	struct traffic kernel; /* frames of the kernel's own that were admitted */
+	u64 kernel_refused;
 	/* Of packets that arrived on it. */
 	struct traffic received[SIZE_CLASSES];
 	u64 reasons[REASON_SLOTS];

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 */
-/* The XDP entry point. */
+/* The entry points in the kernel: XDP, and tc for what the kernel sends. */
 #include "platform/xdp.h"
 
+#include <linux/pkt_cls.h>
+
 #include "bfd.h"
+#include "egress.h"
 #include "pipeline.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -91,4 +94,12 @@ int fulmar(struct xdp_md *ctx)
 			return XDP_DROP;
 	}
 	return job->device == ctx->ingress_ifindex ? XDP_TX : (int)bpf_redirect(job->device, 0);
+}
+
+SEC("classifier")
+int fulmar_egress(struct __sk_buff *skb)
+{
+	const struct config *config = env_config(NULL);
+
+	return !config || admit_from_kernel(skb, config) ? TC_ACT_UNSPEC : TC_ACT_SHOT;
 }

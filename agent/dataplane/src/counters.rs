@@ -148,6 +148,16 @@ impl Counters {
         self.0.refused
     }
 
+    /// Frames of the kernel's own that were admitted to the link.
+    pub fn kernel(&self) -> Traffic {
+        self.0.kernel.into()
+    }
+
+    /// Frames of the kernel's own that admission turned away.
+    pub fn kernel_refused(&self) -> u64 {
+        self.0.kernel_refused
+    }
+
     /// Packets bound for the link that XDP left to the agent, for want of a next hop.
     pub fn relayed(&self) -> u64 {
         self.0.relayed

@@ -75,6 +75,11 @@ impl Link {
     pub fn new(id: LinkId, local: SocketAddr, remote: Option<SocketAddr>) -> Self {
         Self { id, local, remote, interfaces: Vec::new(), shaping: None, up: true, device: None, next_hop: None }
     }
+
+    /// The device on which the link admits the kernel's own traffic, if it does.
+    pub fn shaped_device(&self) -> Option<u32> {
+        self.device.filter(|_| self.shaping.is_some_and(|shaping| shaping.kernel_traffic))
+    }
 }
 
 /// The terms of a link's admission.
@@ -86,6 +91,8 @@ pub struct Shaping {
     pub queue: Duration,
     /// Bytes that each Ethernet frame occupies beyond its length.
     pub overhead: u8,
+    /// Whether what the kernel sends on the link's device is admitted too.
+    pub kernel_traffic: bool,
 }
 
 impl Shaping {
@@ -96,7 +103,7 @@ impl Shaping {
 
     /// The default terms at a rate.
     pub fn new(rate: Bandwidth) -> Self {
-        Self { rate, queue: Self::DEFAULT_QUEUE, overhead: Self::DEFAULT_OVERHEAD }
+        Self { rate, queue: Self::DEFAULT_QUEUE, overhead: Self::DEFAULT_OVERHEAD, kernel_traffic: true }
     }
 }
 

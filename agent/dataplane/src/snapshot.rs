@@ -134,7 +134,13 @@ impl Snapshot {
     fn write_links(&mut self) {
         let links = &self.settings.links;
         let internal = links.iter().find(|link| link.id == LinkId::Internal).and_then(|link| link.shaping);
+        self.raw.shaped_devices.as_flattened_mut().fill(Slot::NONE.0);
         for (slot, link) in self.slots.iter().zip(links) {
+            if let Some(device) = link.shaped_device() {
+                // With more links than this on one device, the first ones hold the kernel back for all.
+                let bucket = &mut self.raw.shaped_devices[(device % sys::SHAPED_BUCKETS) as usize];
+                bucket.iter_mut().filter(|way| **way == Slot::NONE.0).take(1).for_each(|way| *way = slot.0);
+            }
             let mut raw = sys::link::zeroed();
             let (kind, queue_slot, shaping) = match link.id {
                 LinkId::Internal => (sys::LINK_INTERNAL, Slot::INTERNAL, internal),
@@ -151,6 +157,7 @@ impl Snapshot {
             if let Some(shaping) = shaping {
                 raw.byte_cost = byte_cost(shaping.rate.scaled(DRAIN));
                 raw.allowance_byte_cost = byte_cost(shaping.rate.scaled(ALLOWANCE).max(LEAST_ALLOWANCE));
+                raw.frame_overhead = shaping.overhead;
                 raw.threshold = ticks(shaping.queue);
                 raw.overhead = ETHERNET_LEN + ip_and_udp_len(link.local.ip()) + u16::from(shaping.overhead);
             }

@@ -70,7 +70,10 @@ impl Outlet {
     ) -> bool {
         let admitted = u16::try_from(packet.len()).is_ok_and(|len| self.pipeline.admit(link, len, class, kind));
         let Some((port, to)) = self.way_out(link, host).filter(|_| admitted) else { return false };
-        let socket = if class == TrafficClass::Bfd { &port.bfd } else { &port.data };
+        let socket = match class {
+            TrafficClass::Bfd => &port.bfd,
+            _ => &port.data,
+        };
         self.transmit(port, socket, &[Outgoing { to, tos: 0, packet }])
     }
 
@@ -79,11 +82,12 @@ impl Outlet {
         Some((self.sockets.0.get(&link.local)?, link.remote.unwrap_or(host)))
     }
 
-    /// Sends packets that the pipeline has routed and admitted, each link's in their order.
+    /// Sends packets that the pipeline has routed and admitted, in their order within each link and class.
     fn forward(&self, routed: &mut [(Verdict, &[u8])]) {
         let priority_tos = self.pipeline.snapshot().raw.priority_tos;
-        routed.sort_by_key(|(verdict, _)| verdict.to());
-        for run in routed.chunk_by(|a, b| a.0.to() == b.0.to()) {
+        let way = |(verdict, _): &(Verdict, &[u8])| (!verdict.priority(), verdict.to());
+        routed.sort_by_key(way);
+        for run in routed.chunk_by(|a, b| way(a) == way(b)) {
             let (link, host) = (run[0].0.to(), run[0].0.host());
             let Some((port, remote)) = self.way_out(link, host) else { continue };
             let outgoing = run.iter().map(|(verdict, packet)| Outgoing {
@@ -91,7 +95,11 @@ impl Outlet {
                 tos: if verdict.priority() { priority_tos } else { 0 },
                 packet,
             });
-            self.transmit(port, &port.data, &outgoing.collect::<Vec<_>>());
+            self.transmit(
+                port,
+                if run[0].0.priority() { &port.priority } else { &port.data },
+                &outgoing.collect::<Vec<_>>(),
+            );
         }
     }
 

@@ -192,7 +192,8 @@ impl Flow {
     /// Writes the packet that carries `payload` to the front of `buffer`, and returns its length.
     ///
     /// `now` must be within the routers' freshness window, two seconds by default, when they see the packet. After a
-    /// reservation has ended the packets stay valid, and are best effort in its AS.
+    /// reservation has ended the packets stay valid, and are best effort in its AS, until that AS retires its secret:
+    /// at the earliest when the longest reservation with the same start would have ended.
     pub fn build(&mut self, now: UnixTime, payload: &[u8], buffer: &mut [u8]) -> Result<usize, FlowError> {
         let (len, room) = (self.packet_len(payload.len()), buffer.len().min(self.mtu.into()));
         if len > room {

@@ -1,6 +1,6 @@
 //! The accounts of ResIDs and capacity, with no file and no clock.
 
-use fulmar_wire::{Bandwidth, ResId, ReservationTerms, UnixTime};
+use fulmar_wire::{Bandwidth, InterfaceId, ResId, ReservationTerms, UnixTime};
 use serde::{Deserialize, Serialize};
 
 use crate::{Capacities, Direction, GrantError};
@@ -53,9 +53,11 @@ impl Book {
         if wanted.terms.ingress == wanted.terms.egress {
             return Err(GrantError::SameInterface(wanted.terms.ingress));
         }
-        let limits = [capacities.limit(wanted.terms.ingress)?, capacities.limit(wanted.terms.egress)?];
-        for (direction, limit) in [Direction::Ingress, Direction::Egress].into_iter().zip(limits) {
-            limit.map_or(Ok(()), |reservable| self.check_room(&wanted, direction, reservable))?;
+        capacities.limit(wanted.terms.egress)?;
+        for direction in [Direction::Ingress, Direction::Egress] {
+            for interface in capacities.loaded(&wanted.terms, direction) {
+                self.check_room(&wanted, interface, direction, capacities)?;
+            }
         }
         wanted.terms.res_id =
             self.free_id(&wanted).filter(|_| self.grants.len() < MAX_GRANTS).ok_or(GrantError::TooMany)?;
@@ -68,9 +70,16 @@ impl Book {
         self.grants.retain(|grant| grant.terms != *terms);
     }
 
-    fn check_room(&self, wanted: &Grant, direction: Direction, reservable: Bandwidth) -> Result<(), GrantError> {
-        let interface = direction.interface(&wanted.terms);
-        let (at, used) = self.peak(wanted, direction);
+    fn check_room(
+        &self,
+        wanted: &Grant,
+        interface: InterfaceId,
+        direction: Direction,
+        capacities: &Capacities,
+    ) -> Result<(), GrantError> {
+        let Some(reservable) = capacities.limit(interface)? else { return Ok(()) };
+        let (at, used) =
+            self.peak(wanted, |terms| capacities.loaded(terms, direction).any(|loaded| loaded == interface));
         let free = Bandwidth::from_bps(reservable.bps().saturating_sub(used.bps()));
         if wanted.bandwidth > free {
             return Err(GrantError::SoldOut { interface, direction, at, free, reservable, needed: wanted.bandwidth });
@@ -79,10 +88,9 @@ impl Book {
     }
 
     /// The most that is reserved at once on `wanted`'s link during its time, and when that first happens.
-    fn peak(&self, wanted: &Grant, direction: Direction) -> (UnixTime, Bandwidth) {
-        let (interface, start) = (direction.interface(&wanted.terms), wanted.terms.starts_at());
-        let rivals =
-            self.grants.iter().filter(|grant| direction.interface(&grant.terms) == interface && grant.overlaps(wanted));
+    fn peak(&self, wanted: &Grant, competes: impl Fn(&ReservationTerms) -> bool) -> (UnixTime, Bandwidth) {
+        let start = wanted.terms.starts_at();
+        let rivals = self.grants.iter().filter(|grant| grant.overlaps(wanted) && competes(&grant.terms));
         let mut changes: Vec<_> = rivals
             .flat_map(|Grant { terms, bandwidth }| {
                 let bps = i128::from(bandwidth.bps());

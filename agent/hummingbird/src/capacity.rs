@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::SocketAddr;
 
 use fulmar_wire::{Bandwidth, InterfaceId, ReservationTerms};
 
@@ -37,12 +38,28 @@ impl fmt::Display for Direction {
 
 /// The bandwidth that may be reserved on each link that has a rate: that rate times the reservable share.
 #[derive(Clone, Debug, Default)]
-pub struct Capacities(BTreeMap<InterfaceId, Bandwidth>);
+pub struct Capacities {
+    limits: BTreeMap<InterfaceId, Bandwidth>,
+    routers: BTreeMap<InterfaceId, SocketAddr>,
+}
 
 impl Capacities {
+    /// Says which router has each interface, by its internal address.
+    #[must_use]
+    pub fn with_routers(self, routers: impl IntoIterator<Item = (InterfaceId, SocketAddr)>) -> Self {
+        Self { routers: routers.into_iter().collect(), ..self }
+    }
+
+    /// The interfaces that a reservation loads in a direction. From one router to another it crosses interface 0 too.
+    pub(crate) fn loaded(&self, terms: &ReservationTerms, direction: Direction) -> impl Iterator<Item = InterfaceId> {
+        let routers = self.routers.get(&terms.ingress).zip(self.routers.get(&terms.egress));
+        let crosses = routers.is_some_and(|(first, second)| first != second);
+        [direction.interface(terms)].into_iter().chain(crosses.then_some(InterfaceId::INTERNAL))
+    }
+
     /// What `interface` can protect in each direction; `None` if there is no limit.
     pub(crate) fn limit(&self, interface: InterfaceId) -> Result<Option<Bandwidth>, GrantError> {
-        match self.0.get(&interface) {
+        match self.limits.get(&interface) {
             None if !interface.is_internal() => Err(GrantError::NoRate(interface)),
             limit => Ok(limit.copied()),
         }
@@ -51,6 +68,6 @@ impl Capacities {
 
 impl FromIterator<(InterfaceId, Bandwidth)> for Capacities {
     fn from_iter<I: IntoIterator<Item = (InterfaceId, Bandwidth)>>(links: I) -> Self {
-        Self(links.into_iter().collect())
+        Self { limits: links.into_iter().collect(), routers: BTreeMap::new() }
     }
 }

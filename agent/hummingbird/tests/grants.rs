@@ -146,3 +146,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_reservation_between_two_routers_needs_room_on_the_internal_link() {
+    let limits =
+        [(0, 10), (1, 100), (2, 100), (3, 100)].map(|(id, mbps)| (InterfaceId(id), Bandwidth::from_mbps(mbps)));
+    let routers = [(1, 1), (2, 1), (3, 2)].map(|(id, port)| (InterfaceId(id), ([127, 0, 0, 1], port).into()));
+    let (mut issuer, _folder) = issuer();
+    issuer.capacities = Capacities::from_iter(limits).with_routers(routers);
+
+    issuer.issue(&request(1, 2, 16_384), NOW).unwrap();
+    issuer.issue(&request(1, 3, 8_192), NOW).unwrap();
+    for refused in [request(2, 3, 8_192), request(2, 0, 8_192)] {
+        assert!(issuer.issue(&refused, NOW).unwrap_err().to_string().contains("interface 0"));
+    }
+}

@@ -55,7 +55,9 @@ pub fn check_addresses(kernel: &Kernel, links: &[Link]) -> Result<(), NoSuchAddr
 /// Takes down the links that the kernel could not send on. `for_xdp` also sets each one's device and next hop.
 pub async fn resolve_links(kernel: &mut Kernel, links: &mut [Link], for_xdp: bool) {
     for link in links {
-        let route = match link.remote {
+        // While the link's own device is down, a default route must not draw it on to another.
+        let home = kernel.device_with(link.local.ip()).map(|device| (device.index, device.up));
+        let route = match link.remote.filter(|_| home.is_some_and(|(_, up)| up)) {
             Some(SocketAddr::V6(remote)) if remote.scope_id() != 0 => {
                 Some(Route { device: remote.scope_id(), via: Some((*remote.ip()).into()) })
             }
@@ -63,7 +65,8 @@ pub async fn resolve_links(kernel: &mut Kernel, links: &mut [Link], for_xdp: boo
             None => None,
         };
         // A device that is down has no routes, but the program should be on it when it comes up.
-        let device = route.and_then(|route| kernel.device(route.device)).or(kernel.device_with(link.local.ip()));
+        let device =
+            route.map(|route| route.device).or(home.map(|(index, _)| index)).and_then(|index| kernel.device(index));
         link.device = device.filter(|device| for_xdp && device.mac.is_some()).map(|device| device.index);
         link.up &= link.remote.is_none() || (route.is_some() && device.is_some_and(|device| device.up));
         if let Some(route) = route.filter(|_| for_xdp) {
@@ -72,8 +75,8 @@ pub async fn resolve_links(kernel: &mut Kernel, links: &mut [Link], for_xdp: boo
     }
 }
 
-/// The next hops of the wanted hosts and of the internal device's neighbours, where they lie behind one of the links'
-/// devices. Forgets hosts that are gone.
+/// The next hops of the wanted hosts and of the internal device's neighbours, where they lie behind a device
+/// that faces the AS: by any other, XDP would go round an external link's admission. Forgets hosts that are gone.
 pub async fn resolve_hosts(kernel: &mut Kernel, links: &[Link], wanted: &WantedHosts) -> BTreeMap<IpAddr, NextHop> {
     let Some(internal) = links.iter().find(|link| link.id == LinkId::Internal) else { return BTreeMap::new() };
     let mut candidates = wanted.lock().clone();
@@ -83,7 +86,9 @@ pub async fn resolve_hosts(kernel: &mut Kernel, links: &[Link], wanted: &WantedH
     for host in candidates.into_iter().filter(|host| host.is_ipv4() == internal.local.is_ipv4()) {
         match kernel.route(internal.local.ip(), host).await {
             Some(route) if kernel.has_lost(route) => drop(wanted.lock().remove(&host)),
-            Some(route) if links.iter().any(|link| link.device == Some(route.device)) => {
+            Some(route)
+                if links.iter().any(|link| link.local == internal.local && link.device == Some(route.device)) =>
+            {
                 hosts.extend(kernel.next_hop(route).await.map(|next_hop| (host, next_hop)));
             }
             _ => {}

@@ -11,6 +11,8 @@ use std::sync::atomic::AtomicBool;
 use nix::sys::socket::{setsockopt, sockopt};
 use socket2::{Domain, Socket, Type};
 
+use crate::{Link, LinkId, sys};
+
 pub(crate) use batch::{Outgoing, Receiver, send_all};
 
 /// How the sockets are set up.
@@ -20,8 +22,9 @@ pub struct SocketOptions {
     pub receive_buffer: usize,
     /// Bytes of the kernel's send buffer.
     pub send_buffer: usize,
-    /// Whether runs of packets may go to the kernel as one, for it or the NIC to segment.
-    pub segment: bool,
+    /// Whether XDP carries the bulk. The packets are then marked for the tc filter, and go to the kernel one by one
+    /// and not in runs for it to segment.
+    pub beside_xdp: bool,
 }
 
 /// An address could not be bound.
@@ -35,12 +38,14 @@ pub struct BindError {
     cause: io::Error,
 }
 
-/// The two sockets on one local address.
+/// The sockets on one local address.
 pub(crate) struct Port {
     pub address: SocketAddr,
     pub data: Socket,
     /// BFD has buffers of its own both ways, which data cannot fill.
     pub bfd: Socket,
+    /// Only sends. Packets that wait for a neighbour who never answers can fill the buffer of `data`.
+    pub priority: Socket,
     /// Cleared once the kernel has refused to segment.
     pub segment: AtomicBool,
 }
@@ -50,17 +55,14 @@ pub(crate) struct Port {
 pub struct Sockets(pub(crate) BTreeMap<SocketAddr, Arc<Port>>);
 
 impl Sockets {
-    /// Sockets on exactly these addresses. Those that `self` has are shared with it, so no packet is lost.
-    pub fn rebind(
-        &self,
-        addresses: impl IntoIterator<Item = SocketAddr>,
-        options: SocketOptions,
-    ) -> Result<Self, BindError> {
+    /// Sockets for exactly these links. Those that `self` has are shared with it, so no packet is lost.
+    pub fn rebind(&self, links: &[Link], options: SocketOptions) -> Result<Self, BindError> {
         let mut ports = BTreeMap::new();
-        for address in addresses {
+        for &Link { id, local: address, .. } in links {
+            let mark = if let LinkId::External(_) = id { sys::MARK_EXTERNAL } else { sys::MARK_INTERNAL };
             let port = match self.0.get(&address).or(ports.get(&address)) {
                 Some(port) => Arc::clone(port),
-                None => Arc::new(Port::bind(address, options).map_err(|cause| BindError { address, cause })?),
+                None => Arc::new(Port::bind(address, mark, options).map_err(|cause| BindError { address, cause })?),
             };
             ports.insert(address, port);
         }
@@ -69,31 +71,36 @@ impl Sockets {
 }
 
 impl Port {
-    fn bind(address: SocketAddr, options: SocketOptions) -> io::Result<Self> {
+    fn bind(address: SocketAddr, mark: u32, options: SocketOptions) -> io::Result<Self> {
         let open = || {
             let socket = Socket::new(Domain::for_address(address), Type::DGRAM.nonblocking(), None)?;
             if address.is_ipv6() {
                 // A new address cannot be bound until duplicate detection is over.
                 socket.set_freebind_v6(true)?;
             }
+            if options.beside_xdp {
+                socket.set_mark(mark)?;
+            }
             io::Result::Ok(socket)
         };
-        // The first binds alone, so that an address in use is an error. Only then is it shared with the second.
-        let (data, bfd) = (open()?, open()?);
+        // The first binds alone, so that an address in use is an error. Only then is it shared with the others.
+        let (data, bfd, priority) = (open()?, open()?, open()?);
         data.bind(&address.into())?;
         data.set_reuse_port(true)?;
-        bfd.set_reuse_port(true)?;
-        bfd.bind(&address.into())?;
+        for socket in [&bfd, &priority] {
+            socket.set_reuse_port(true)?;
+            socket.bind(&address.into())?;
+        }
         steer_bfd(&data)?;
 
         // Without CAP_NET_ADMIN the system's limits apply.
-        if setsockopt(&data, sockopt::RcvBufForce, &options.receive_buffer).is_err() {
-            data.set_recv_buffer_size(options.receive_buffer)?;
-            data.set_send_buffer_size(options.send_buffer)?;
-        } else {
-            setsockopt(&data, sockopt::SndBufForce, &options.send_buffer)?;
+        setsockopt(&data, sockopt::RcvBufForce, &options.receive_buffer)
+            .or_else(|_| data.set_recv_buffer_size(options.receive_buffer))?;
+        for socket in [&data, &priority] {
+            setsockopt(socket, sockopt::SndBufForce, &options.send_buffer)
+                .or_else(|_| socket.set_send_buffer_size(options.send_buffer))?;
         }
-        Ok(Self { address, data, bfd, segment: options.segment.into() })
+        Ok(Self { address, data, bfd, priority, segment: (!options.beside_xdp).into() })
     }
 }
 

@@ -1,7 +1,8 @@
 //! Keeping the program on a router's devices, across restarts and without evicting anybody.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use aya::programs::links::{FdLink, PinnedLink};
@@ -10,7 +11,7 @@ use aya::programs::{ProgramError, XdpMode};
 use fulmar_wire::UnixTime;
 use serde::{Deserialize, Serialize};
 
-use super::{Pins, Program, Queues, XdpError};
+use super::{Pins, Program, Queues, XdpError, egress};
 use crate::kernel::Device;
 use crate::settings::Settings;
 use crate::tables::Tables;
@@ -61,6 +62,8 @@ pub struct Router {
     mode: Mode,
     /// The devices that run this very program, as opposed to a predecessor.
     attached: BTreeMap<u32, Attachment>,
+    /// Whether each of them is known to have this tc filter, or known to have none.
+    filtered: BTreeMap<u32, bool>,
 }
 
 impl Router {
@@ -72,7 +75,7 @@ impl Router {
         let program =
             Program::load(settings, now, Some(&pins), false).inspect_err(|_| drop(pins.remove_if_detached()))?;
         let mode = if choice == ModeChoice::Generic { Mode::Generic } else { Mode::Native };
-        Ok(Self { program, pins, choice, mode, attached: BTreeMap::new() })
+        Ok(Self { program, pins, choice, mode, attached: BTreeMap::new(), filtered: BTreeMap::new() })
     }
 
     /// The tables that the program shares with the agent.
@@ -90,11 +93,29 @@ impl Router {
         &self.attached
     }
 
-    /// Makes the program run on exactly these devices. A predecessor is replaced between two packets. If a device
-    /// is busy or refuses, nothing changes.
-    pub fn attach(&mut self, devices: &[&Device]) -> Result<(), XdpError> {
-        let pinned = self.pins.live_links()?;
+    /// Makes the program run on exactly these devices, and admit the kernel's traffic on those that are `shaped`. A
+    /// predecessor is replaced between two packets. If a device is busy or refuses, no new device stays attached.
+    pub fn attach(&mut self, devices: &[&Device], shaped: &BTreeSet<u32>) -> Result<(), XdpError> {
+        let before = self.pins.live_links()?;
+        let outcome = self.try_attach(devices, shaped, &before);
+        for index in self.pins.live_links()?.into_keys() {
+            let wanted = devices.iter().any(|device| device.index == index);
+            if !(if outcome.is_ok() { wanted } else { before.contains_key(&index) }) {
+                self.pins.detach(index)?;
+                self.attached.remove(&index);
+            }
+        }
+        outcome.and_then(|()| self.pins.remove_old_maps())
+    }
+
+    fn try_attach(
+        &mut self,
+        devices: &[&Device],
+        shaped: &BTreeSet<u32>,
+        pinned: &BTreeMap<u32, PathBuf>,
+    ) -> Result<(), XdpError> {
         self.attached.retain(|index, _| pinned.contains_key(index));
+        self.filtered.retain(|index, _| self.attached.contains_key(index));
         let ours = |device: &Device| pinned.contains_key(&device.index);
         for device in devices.iter().filter(|device| !ours(device)) {
             if let Some((program, _)) = device.xdp {
@@ -120,21 +141,42 @@ impl Router {
         for (device, link) in new.into_iter().zip(links) {
             self.pin(device, link)?;
         }
+        devices.iter().try_for_each(|device| self.filter(device, shaped.contains(&device.index)))?;
         for device in kept {
-            let mode = self.attached.get(&device.index).map(|attached| attached.mode).or(running_mode(device));
-            if mode.is_some_and(|mode| mode != self.mode) {
-                self.pins.detach(device.index)?;
-                let link = self.link(device)?;
-                self.pin(device, link)?;
-            } else if !self.attached.contains_key(&device.index) {
-                self.adopt(device)?;
+            match self.attached.get(&device.index).map(|attached| attached.mode).or(running_mode(device)) {
+                Some(mode) if mode != self.mode => self.change_mode(device, mode, shaped.contains(&device.index))?,
+                _ if self.attached.contains_key(&device.index) => {}
+                _ => self.adopt(device)?,
             }
         }
-        for &index in pinned.keys().filter(|&&index| devices.iter().all(|device| device.index != index)) {
-            self.pins.detach(index)?;
-            self.attached.remove(&index);
+        Ok(())
+    }
+
+    fn filter(&mut self, device: &Device, wanted: bool) -> Result<(), XdpError> {
+        if self.filtered.get(&device.index) != Some(&wanted) {
+            if wanted {
+                egress::attach(self.program.egress()?, &device.name)?
+            } else {
+                egress::detach(device.index)
+            }
+            self.filtered.insert(device.index, wanted);
         }
-        self.pins.remove_old_maps()
+        Ok(())
+    }
+
+    /// A device cannot run both modes at once, so it is bare for a moment. If it refuses the new one it gets the old.
+    fn change_mode(&mut self, device: &Device, old: Mode, shaped: bool) -> Result<(), XdpError> {
+        self.pins.detach(device.index)?;
+        self.filtered.remove(&device.index);
+        let (link, outcome) = match self.link(device) {
+            Ok(link) => (link, Ok(())),
+            Err(refusal) => {
+                self.mode = old;
+                (self.link(device)?, Err(refusal))
+            }
+        };
+        self.pin(device, link)?;
+        self.filter(device, shaped).and(outcome)
     }
 
     /// Until they are pinned, dropping the links detaches them again.

@@ -43,6 +43,17 @@ pub enum XdpError {
         /// What to do about it.
         fix: &'static str,
     },
+    /// A device refused the tc filter.
+    #[error(
+        "{device} refuses the tc filter that admits the kernel's own traffic ({cause}); it needs a clsact qdisc, not \
+         an ingress one, and priority 2; see `tc qdisc show dev {device}`, or set kernel_traffic = false for its link"
+    )]
+    Egress {
+        /// The device's name.
+        device: String,
+        /// What the kernel said.
+        cause: String,
+    },
     /// The folder for pins is on another file system.
     #[error("{} is not on a BPF file system; mount one with `mount -t bpf bpf /sys/fs/bpf`, or correct xdp.pin_dir", .0.display())]
     NotBpffs(PathBuf),

@@ -1,6 +1,7 @@
 //! The XDP build of the pipeline: loading it, pinning its state and attaching it.
 
 mod attach;
+mod egress;
 mod error;
 mod link;
 mod maps;
@@ -10,7 +11,7 @@ mod privileges;
 use std::sync::Arc;
 
 use aya::maps::{MapData, RingBuf};
-use aya::programs::Xdp;
+use aya::programs::{SchedClassifier, Xdp};
 use aya::{Ebpf, EbpfLoader};
 use fulmar_wire::UnixTime;
 
@@ -56,6 +57,9 @@ impl Program {
         }
         let mut ebpf = loader.load(OBJECT).map_err(XdpError::kernel("create the maps"))?;
         xdp_program(&mut ebpf, "fulmar")?.load().map_err(XdpError::kernel("load the XDP program"))?;
+        program::<SchedClassifier>(&mut ebpf, "fulmar_egress")?
+            .load()
+            .map_err(XdpError::kernel("load the tc program"))?;
 
         let map_bytes = maps::memory(&ebpf)?;
         let (maps, state) = Maps::take(&mut ebpf)?;
@@ -65,6 +69,10 @@ impl Program {
 
     pub fn xdp(&mut self) -> Result<&mut Xdp, XdpError> {
         xdp_program(&mut self.ebpf, "fulmar")
+    }
+
+    pub fn egress(&mut self) -> Result<&mut SchedClassifier, XdpError> {
+        program(&mut self.ebpf, "fulmar_egress")
     }
 
     /// How many instructions the verifier went through, of its limit of a million.
@@ -81,6 +89,13 @@ impl Program {
 }
 
 pub(crate) fn xdp_program<'a>(ebpf: &'a mut Ebpf, name: &'static str) -> Result<&'a mut Xdp, XdpError> {
+    program(ebpf, name)
+}
+
+fn program<'a, T>(ebpf: &'a mut Ebpf, name: &'static str) -> Result<&'a mut T, XdpError>
+where
+    &'a mut T: TryFrom<&'a mut aya::programs::Program>,
+{
     ebpf.program_mut(name).and_then(|program| program.try_into().ok()).ok_or(XdpError::Missing(name))
 }
 

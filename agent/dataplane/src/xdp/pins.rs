@@ -11,7 +11,7 @@ use nix::mount::{MsFlags, mount};
 use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
 
 use super::maps::{PINNED, PinnedMap};
-use super::{XdpError, link};
+use super::{XdpError, egress, link};
 
 const USUAL_MOUNT: &str = "/sys/fs/bpf";
 const LINK_PREFIX: &str = "xdp_link_";
@@ -95,6 +95,7 @@ impl Pins {
     }
 
     pub(crate) fn detach(&self, device: u32) -> Result<(), XdpError> {
+        egress::detach(device);
         let pin = self.link_path(device);
         link::detach(&pin).map_err(at(&pin))
     }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{bail, ensure};
-use fulmar_hummingbird::{Grant, Issuer, Request, Store};
-use fulmar_wire::{Bandwidth, InterfaceId, MasterKey, ParseError, UnixTime};
+use fulmar_hummingbird::{Capacities, Grant, Issuer, Request, Store};
+use fulmar_router::topology::Owner;
+use fulmar_wire::{Bandwidth, InterfaceId, MasterKey, ParseError, UNDERLAY_OVERHEAD, UnixTime};
 
 use crate::config::{ConfigArg, Setup};
 use crate::exit::OrBadInput;
@@ -72,6 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         setup.save_key_record(&keys)?;
         let master = keys.master_for(&setup.keys, order.start.0.unwrap_or(now), now);
         let grant = issue(&issuer(&setup, master), order, now)?;
+        warn_of_limits(&grant, &setup);
         if args.json { writeln!(out, "{}", to_json(&grant)) } else { print_table(&mut out, &[grant]) }?;
     } else {
         let book = Store::new(&setup.config.agent.state_dir, setup.topology.isd_as).read(now)?;
@@ -87,12 +89,29 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 fn issuer(setup: &Setup, master: &MasterKey) -> Issuer {
     let (config, isd_as) = (&setup.config, setup.topology.isd_as);
     let reservable = config.links.iter().filter_map(|(&id, link)| Some((id, link.rate?.scaled(link.reservable))));
+    let routers = setup.view.interfaces.iter().map(|(&id, interface)| match interface.owner {
+        Owner::Us { .. } => (id, setup.view.internal),
+        Owner::Sibling(sibling) => (id, sibling),
+    });
     Issuer {
         isd_as,
         secrets: setup.schedule.secrets(master),
         encoding: config.hummingbird.bandwidth_encoding,
-        capacities: reservable.collect(),
+        capacities: reservable.collect::<Capacities>().with_routers(routers),
         store: Store::new(&config.agent.state_dir, isd_as),
+    }
+}
+
+fn warn_of_limits(grant: &Grant, setup: &Setup) {
+    const USUAL_MTU: u64 = 1472;
+    let egress = grant.terms.egress;
+    if setup.config.links.get(&egress).is_some_and(|link| !link.admission) {
+        eprintln!("fulmar: links.{egress}.admission is off, so nothing protects this reservation");
+    }
+    let burst = grant.bandwidth.scaled(setup.config.hummingbird.burst.as_secs_f64()).bps() / 8;
+    let longest = burst.saturating_sub(UNDERLAY_OVERHEAD as u64);
+    if longest < USUAL_MTU {
+        eprintln!("fulmar: at this bandwidth and hummingbird.burst, no packet over {longest} B gets priority");
     }
 }
 

@@ -161,6 +161,7 @@ pub struct LinkConfig {
     pub overhead: u8,
     pub reservable: f64,
     pub admission: bool,
+    pub kernel_traffic: bool,
 }
 
 impl Default for LinkConfig {
@@ -171,6 +172,7 @@ impl Default for LinkConfig {
             overhead: Shaping::DEFAULT_OVERHEAD,
             reservable: 0.8,
             admission: true,
+            kernel_traffic: true,
         }
     }
 }

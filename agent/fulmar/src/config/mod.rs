@@ -13,6 +13,7 @@ use anyhow::{Context, bail, ensure};
 use fulmar_keys::file::read_text;
 use fulmar_keys::{MasterKeys, SecretSchedule};
 use fulmar_router::topology::{RouterView, Topology};
+use fulmar_wire::UNDERLAY_OVERHEAD;
 
 pub use file::{Config, LogConfig, LogFormat, LogLevel};
 
@@ -79,7 +80,7 @@ impl Setup {
     }
 
     fn complete(path: &Path, config: Config) -> anyhow::Result<Self> {
-        let in_file = |key| format!("{}: {key}", path.display());
+        let in_file = |key: &str| format!("{}: {key}", path.display());
         let topology = Topology::load(&config.general.config_dir.join("topology.json"))?;
         let view = topology.router(&config.general.id)?;
         for interface in config.links.keys() {
@@ -96,6 +97,12 @@ impl Setup {
         let setup = Self { path: path.to_owned(), config, topology, view, keys, schedule };
         let links = setup.links().len();
         ensure!(links <= fulmar_dataplane::MAX_LINKS, "topology.json: {}", fulmar_dataplane::TooManyLinks(links));
+        for link in setup.links() {
+            // The policer charges a fixed amount for all that lies around a packet.
+            let most = UNDERLAY_OVERHEAD - if link.local.is_ipv4() { 42 } else { 62 };
+            let overhead = link.shaping.map_or(0, |shaping| shaping.overhead.into());
+            file::within(&in_file(&format!("the overhead of {}", link.id)), overhead, 0..=most)?;
+        }
         for (link, peer) in setup.bfd_peers() {
             let limits = Duration::from_millis(1)..=Duration::from_secs(3600);
             file::within(

@@ -75,6 +75,11 @@ impl Setup {
             LinkId::Sibling(_) => return None,
         };
         let config = self.config.links.get(&interface).filter(|config| config.admission)?;
-        Some(Shaping { rate: config.rate?, queue: config.queue, overhead: config.overhead })
+        Some(Shaping {
+            rate: config.rate?,
+            queue: config.queue,
+            overhead: config.overhead,
+            kernel_traffic: config.kernel_traffic,
+        })
     }
 }

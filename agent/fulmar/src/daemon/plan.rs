@@ -101,9 +101,9 @@ impl Plan {
         let options = SocketOptions {
             receive_buffer: or_default(router.receive_buffer_size),
             send_buffer: or_default(router.send_buffer_size),
-            segment: self.options.engine == Engine::Socket,
+            beside_xdp: self.options.engine == Engine::Xdp,
         };
-        Ok(open.rebind(self.settings.links.iter().map(|link| link.local), options)?)
+        Ok(open.rebind(&self.settings.links, options)?)
     }
 
     pub fn profile(&self) -> Profile {

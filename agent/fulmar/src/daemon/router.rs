@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use fulmar_dataplane::kernel::Kernel;
 use fulmar_dataplane::udp::Sockets;
 use fulmar_dataplane::worker::{Handler, Workers};
-use fulmar_dataplane::{LinkId, Settings, Tables, xdp};
+use fulmar_dataplane::{Link, LinkId, Settings, Tables, xdp};
 use fulmar_router::SlowPath;
 use fulmar_router::bfd::{Sessions, State};
 use fulmar_router::next_hops::WantedHosts;
@@ -145,6 +145,7 @@ impl Router {
         let mut devices: Vec<_> = settings.links.iter().filter_map(|link| self.kernel.device(link.device?)).collect();
         devices.sort_by_key(|device| device.index);
         devices.dedup();
-        Ok(self.xdp.as_mut().map_or(Ok(()), |xdp| xdp.attach(&devices))?)
+        let shaped = settings.links.iter().filter_map(Link::shaped_device).collect();
+        Ok(self.xdp.as_mut().map_or(Ok(()), |xdp| xdp.attach(&devices, &shaped))?)
     }
 }

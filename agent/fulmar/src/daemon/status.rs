@@ -69,6 +69,9 @@ pub struct Sent {
     pub refused: u64,
     pub relayed: u64,
     pub bytes: u64,
+    /// Frames of the kernel's own, which are not in the counts above.
+    pub kernel: u64,
+    pub kernel_refused: u64,
 }
 
 impl Status {
@@ -117,7 +120,7 @@ impl LinkStatus {
             up: link.up,
             bfd: session.map(|session| session.state),
             bfd_changes: session.map_or(0, |session| session.changes),
-            resolved: link.remote.is_none() || link.next_hop.is_some(),
+            resolved: link.remote.is_none() || link.next_hop.is_some() || (link.up && link.device.is_none()),
             received: SizeClass::all().map(|class| counters.received(class).packets).sum(),
             shed: SizeClass::all().map(|class| counters.shed(class)).sum(),
             sent: Sent {
@@ -127,6 +130,8 @@ impl LinkStatus {
                 refused: counters.refused(),
                 relayed: counters.relayed(),
                 bytes: sent.bytes,
+                kernel: counters.kernel().packets,
+                kernel_refused: counters.kernel_refused(),
             },
             reasons: reasons(counters),
         }
