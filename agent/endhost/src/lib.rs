@@ -59,6 +59,7 @@ mod path;
 pub mod perf;
 mod reservation;
 mod socket;
+pub mod source;
 
 pub use batch::{BATCH_SIZE, MAX_PACKET_LEN, ReceiveBatch, Received, SendBatch};
 pub use flow::{Flow, FlowError, FlowOptions};

@@ -43,7 +43,7 @@ pub enum Error {
     #[error(transparent)]
     File(#[from] fulmar_keys::file::FileError),
     #[error("cannot mint a path")]
-    Path(#[from] fulmar_endhost::PathError),
+    Path(#[from] fulmar_endhost::source::DomainError),
     #[error("interrupted")]
     Interrupted,
 }

@@ -13,7 +13,7 @@ use ipnet::IpNet;
 
 use crate::network::{Crossing, Name, Network};
 
-pub use paths::PlannedPath;
+pub use paths::{PlannedPath, PlannedRoute};
 
 /// A network with an address for everything in it.
 #[derive(Debug)]

@@ -1,15 +1,13 @@
-//! Paths minted straight from the ASes' hop keys, in the shapes that beaconing and path combination would give.
+//! Routes in the shapes that beaconing and path combination would give, and the paths minted from them.
 
 use std::iter;
 
-use fulmar_endhost::{Path, PathError};
-use fulmar_wire::{ForwardingPath, HopKey, InterfaceId, LinkType, PathSegment, Segment, UnixTime, WireError};
+use fulmar_endhost::source::{Direction, DomainError, Leg, Route};
+use fulmar_endhost::{AsHop, Path};
+use fulmar_wire::{HopKey, InterfaceId, LinkType, UnixTime};
 
 use super::{Plan, routes};
-use crate::network::{Crossing, Name, Network};
-
-/// The longest life that a hop field can have: a day.
-const EXP_TIME: u8 = u8::MAX;
+use crate::network::{Crossing, Name};
 
 /// One of the paths between two ASes.
 #[derive(Debug)]
@@ -26,21 +24,34 @@ pub struct PlannedPath {
     pub path: Path,
 }
 
+/// One of the routes from an AS.
+#[derive(Debug)]
+pub struct PlannedRoute<'a> {
+    /// Its links, in the order of travel.
+    pub links: Vec<Crossing<'a>>,
+    /// What a trust domain mints its paths from.
+    pub recipe: Route,
+}
+
 impl Plan {
+    /// The shortest few routes from the AS at position `source`, by the position of their destination, best first.
+    pub fn routes(&self, source: usize) -> Vec<Vec<PlannedRoute<'_>>> {
+        let plan = |links: Vec<_>| PlannedRoute { recipe: self.recipe(&links), links };
+        routes::from(&self.network, source).into_iter().map(|routes| routes.into_iter().map(plan).collect()).collect()
+    }
+
     /// The shortest few paths from every AS to every other, valid for a day from `now`.
     ///
-    /// # Panics
-    ///
-    /// Unless `hop_keys` has a key for each of [`Network::ases`], in that order.
-    pub fn paths(&self, hop_keys: &[HopKey], now: UnixTime) -> Result<Vec<PlannedPath>, PathError> {
+    /// `hop_keys` has a key for each AS of the network, in the same order.
+    pub fn paths(&self, hop_keys: &[HopKey], now: UnixTime) -> Result<Vec<PlannedPath>, DomainError> {
         let ases = self.network.ases();
-        let mint = Mint { network: &self.network, hop_keys, now };
+        let hop_key = |isd_as| hop_keys.get(ases.iter().position(|this| this.isd_as == isd_as)?);
         let mut paths = Vec::new();
         for (source, from) in ases.iter().enumerate() {
-            for (to, routes) in ases.iter().zip(routes::from(&self.network, source)) {
-                for (rank, route) in (1..).zip(routes) {
-                    let path = self.describe(&route, mint.forwarding_path(&route)?)?;
-                    let steps = route.iter().map(|Crossing { near, far, .. }| {
+            for (to, routes) in ases.iter().zip(self.routes(source)) {
+                for (rank, PlannedRoute { links, recipe }) in (1..).zip(routes) {
+                    let path = recipe.mint(hop_key, now)?;
+                    let steps = links.iter().map(|Crossing { near, far, .. }| {
                         format!(" {}>{} {}", near.interface, far.interface, ases[far.as_index].name)
                     });
                     let route = iter::once(from.name.to_string()).chain(steps).collect();
@@ -51,72 +62,47 @@ impl Plan {
         Ok(paths)
     }
 
-    fn describe(&self, route: &[Crossing<'_>], forwarding: ForwardingPath) -> Result<Path, PathError> {
+    fn recipe(&self, route: &[Crossing<'_>]) -> Route {
         let exit = route[0].near;
         let crossed = iter::once(exit).chain(route.iter().map(|crossing| crossing.far));
-        let ases: Vec<_> = crossed.map(|end| &self.network.ases()[end.as_index]).collect();
-        let mtu = (ases.iter().map(|this| this.underlay.scion_mtu(this.mtu)))
+        let mtu = (crossed.map(|end| &self.network.ases()[end.as_index]).map(|this| this.underlay.scion_mtu(this.mtu)))
             .chain(route.iter().map(|crossing| crossing.link.underlay.scion_mtu(crossing.link.mtu)))
             .fold(u16::MAX, u16::min);
         let router = self.routers().find(|router| router.name == exit.router).expect("a link ends at a router");
-        Path::new(forwarding, &Vec::from_iter(ases.iter().map(|this| this.isd_as)), router.internal_address(), mtu)
+        Route { legs: self.legs(route), next_hop: router.internal_address(), mtu }
     }
-}
 
-struct Mint<'a> {
-    network: &'a Network,
-    hop_keys: &'a [HopKey],
-    now: UnixTime,
-}
-
-impl Mint<'_> {
-    fn forwarding_path(&self, route: &[Crossing<'_>]) -> Result<ForwardingPath, WireError> {
+    fn legs(&self, route: &[Crossing<'_>]) -> Vec<Leg> {
         let count = |link_to| route.iter().filter(|crossing| crossing.near.link_to == link_to).count();
         let (climb, rest) = route.split_at(count(LinkType::Parent));
         let (across, descent) = rest.split_at(rest.len() - count(LinkType::Child));
-        let (source, destination) = (route[0].near.as_index, route[route.len() - 1].far.as_index);
-        let summit = climb.last().map_or(source, |crossing| crossing.far.as_index);
-        let far_summit = descent.first().map_or(destination, |crossing| crossing.near.as_index);
+        let summit = climb.last().map_or(route[0].near, |crossing| crossing.far).as_index;
+        let far_summit = descent.first().map_or(route[route.len() - 1].far, |crossing| crossing.near).as_index;
 
-        let up = self.beacon_through(summit, reversed(climb));
-        let down = self.beacon_through(far_summit, descent.to_vec());
-        let address = |as_index: usize| self.network.ases()[as_index].isd_as;
+        let up = self.leg(summit, &reversed(climb), Direction::Up);
+        let down = self.leg(far_summit, descent, Direction::Down);
         if let [Crossing { near, far, .. }] = across
             && near.link_to == LinkType::Peer
         {
-            return ForwardingPath::combine([
-                up.up_to_peer(address(summit), &self.hop_keys[summit], near.interface)?,
-                down.down_from_peer(address(far_summit), &self.hop_keys[far_summit], far.interface)?,
-            ]);
+            return vec![Leg { peering: Some(near.interface), ..up }, Leg { peering: Some(far.interface), ..down }];
         }
         // A core segment is used against the direction of its beacon.
-        let core = self.beacon(far_summit, &reversed(across));
-        let pieces: [PathSegment; 3] = [
-            up.between(address(source), address(summit))?,
-            core.up(),
-            down.between(address(far_summit), address(destination))?,
-        ];
-        ForwardingPath::combine(pieces.into_iter().filter(|piece| piece.hops.len() > 1))
+        let core = self.leg(far_summit, &reversed(across), Direction::Up);
+        [up, core, down].into_iter().filter(|leg| leg.beacon.len() > 1).collect()
     }
 
-    /// The segment that comes down from the core to the AS `via`, and goes on along `descent`.
-    fn beacon_through(&self, via: usize, descent: Vec<Crossing<'_>>) -> Segment {
-        let first_uplink = |as_index| self.network.uplinks(as_index).next();
-        let to_core = Vec::from_iter(iter::successors(first_uplink(via), |uplink| first_uplink(uplink.far.as_index)));
-        let origin = to_core.last().map_or(via, |uplink| uplink.far.as_index);
-        self.beacon(origin, &[reversed(&to_core), descent].concat())
-    }
-
-    /// The segment of a beacon that starts in the AS `origin` and takes these links.
-    fn beacon(&self, origin: usize, links: &[Crossing<'_>]) -> Segment {
-        let arrivals = iter::once((origin, InterfaceId::INTERNAL))
+    /// The leg of a beacon that leaves the AS `top` by these links. Below the core it came by that AS's first uplink.
+    fn leg(&self, top: usize, links: &[Crossing<'_>], direction: Direction) -> Leg {
+        let from_above = self.network.uplinks(top).next().map_or(InterfaceId::INTERNAL, |uplink| uplink.near.interface);
+        let arrivals = iter::once((top, from_above))
             .chain(links.iter().map(|crossing| (crossing.far.as_index, crossing.far.interface)));
         let departures = links.iter().map(|crossing| crossing.near.interface).chain([InterfaceId::INTERNAL]);
-        // The origin is free to choose the first SegID.
-        let empty = Segment::new(self.now.wire_secs(), origin as u16).exp_time(EXP_TIME);
-        arrivals.zip(departures).fold(empty, |segment, ((as_index, ingress), egress)| {
-            segment.extend(self.network.ases()[as_index].isd_as, &self.hop_keys[as_index], ingress, egress)
-        })
+        let beacon = arrivals.zip(departures).map(|((as_index, ingress), egress)| AsHop {
+            isd_as: self.network.ases()[as_index].isd_as,
+            ingress,
+            egress,
+        });
+        Leg { beacon: beacon.collect(), direction, peering: None }
     }
 }
 

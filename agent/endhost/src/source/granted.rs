@@ -1,0 +1,83 @@
+//! Reservations from a folder of the files that `fulmar grant` writes.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fulmar_keys::file::{FileError, Problem};
+use fulmar_wire::UnixTime;
+
+use super::{ReservationSource, SourceError};
+use crate::{AsHop, Path, Reservation};
+
+/// How far from its start and end a reservation is safe: more than the skew at which routers find packets stale,
+/// plus the second until the sender asks again.
+const MARGIN: Duration = Duration::from_secs(5);
+/// The most files in a folder. Each costs a `stat` on every call.
+const MAX_FILES: usize = 4096;
+
+/// The inode, size and change time of a file, one of which moves whenever its content or mode does.
+type Revision = (u64, u64, i64, i64);
+
+/// The reservations in a folder's `*.json` files, which may come and go at any time.
+///
+/// A file that cannot be read is logged once and passed over, so that it takes no other reservation with it.
+#[derive(Debug)]
+pub struct Granted {
+    folder: PathBuf,
+    files: HashMap<PathBuf, (Revision, Option<Reservation>)>,
+}
+
+impl Granted {
+    /// The reservations in `folder`, which is first read when they are asked for.
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, files: HashMap::new() }
+    }
+
+    fn list(&self) -> Result<Vec<PathBuf>, SourceError> {
+        let entries = fs::read_dir(&self.folder)
+            .map_err(|error| FileError { path: self.folder.clone(), problem: Problem::Read(error) })?;
+        let files = entries.flatten().map(|entry| entry.path());
+        let files = files.filter(|file| file.extension().is_some_and(|extension| extension == "json"));
+        let files = Vec::from_iter(files.take(MAX_FILES + 1));
+        if files.len() > MAX_FILES {
+            let folder = self.folder.display();
+            return Err(format!("{folder}: it has over {MAX_FILES} reservations; delete those that have ended").into());
+        }
+        Ok(files)
+    }
+
+    fn refresh(&mut self) -> Result<(), SourceError> {
+        let listed = self.list()?;
+        let mut known = std::mem::take(&mut self.files);
+        for file in listed {
+            // Opening a pipe would block for good.
+            let Some(about) = fs::metadata(&file).ok().filter(fs::Metadata::is_file) else { continue };
+            let revision = (about.ino(), about.len(), about.ctime(), about.ctime_nsec());
+            let entry = known.remove(&file).filter(|(read, _)| *read == revision).unwrap_or_else(|| {
+                let loaded = Reservation::load(&file);
+                (revision, loaded.inspect_err(|error| tracing::warn!("passing over {error}")).ok())
+            });
+            self.files.insert(file, entry);
+        }
+        Ok(())
+    }
+
+    fn best(&self, hop: AsHop, now: UnixTime) -> Option<&Reservation> {
+        let held = self.files.values().filter_map(|(_, reservation)| reservation.as_ref());
+        held.filter(|held| held.hop() == hop && held.terms.is_active(now)).max_by_key(|held| {
+            let (start, end) = (held.terms.starts_at(), held.terms.ends_at());
+            // The ResID settles ties, so that the choice does not change from call to call.
+            (MARGIN.min(now.since(start)).min(end.since(now)), end, held.bandwidth, held.terms.res_id)
+        })
+    }
+}
+
+impl ReservationSource for Granted {
+    fn reservations(&mut self, path: &Path, now: UnixTime) -> Result<Vec<Reservation>, SourceError> {
+        self.refresh()?;
+        Ok(path.ases().iter().filter_map(|&hop| self.best(hop, now)).cloned().collect())
+    }
+}
