@@ -129,6 +129,11 @@ impl Topology {
         self.routers.keys().map(String::as_str)
     }
 
+    /// The name of the router that has an interface.
+    pub fn owner_of(&self, interface: InterfaceId) -> Option<&str> {
+        self.routers.iter().find(|(_, router)| router.interfaces.contains_key(&interface)).map(|(id, _)| id.as_str())
+    }
+
     /// The topology as the router `id` sees it.
     pub fn router(&self, id: &str) -> Result<RouterView, TopologyError> {
         self.view(id).map_err(|fault| invalid(&self.path, fault))
@@ -227,7 +232,7 @@ fn address(text: &str, key: &str) -> Result<SocketAddr, Fault> {
         if host.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
             return text.parse().ok();
         }
-        let found = (host.trim_matches(['[', ']']), port.parse().ok()?).to_socket_addrs().ok()?;
+        let found = (without_idle_zone(host.trim_matches(['[', ']'])), port.parse().ok()?).to_socket_addrs().ok()?;
         // As upstream does, prefer a name's IPv4 address.
         found.min_by_key(SocketAddr::is_ipv6)
     };
@@ -236,6 +241,14 @@ fn address(text: &str, key: &str) -> Result<SocketAddr, Fault> {
     })?;
     address.set_ip(address.ip().to_canonical());
     Ok(address)
+}
+
+/// The kernel heeds a zone only on a link-local address, so on any other it need not name a device of this machine.
+fn without_idle_zone(host: &str) -> &str {
+    match host.split_once('%') {
+        Some((ip, _)) if ip.parse().is_ok_and(|ip: Ipv6Addr| !ip.is_unicast_link_local()) => ip,
+        _ => host,
+    }
 }
 
 fn specified(address: SocketAddr, key: &str) -> Result<SocketAddr, Fault> {

@@ -91,6 +91,8 @@ fn every_spelling_of_the_local_end_is_read() {
     }
     let ipv6 = first_interface(with(UNDERLAY, json!({"local": ":1", "remote": "[2001:db8::9]:2"})));
     assert_eq!(ipv6.owner, Owner::Us { local: socket("[::]:1"), remote: socket("[2001:db8::9]:2") });
+    let zoned = first_interface(with(UNDERLAY, json!({"local": "[2001:db8::8%absent]:1", "remote": "[fe80::9%7]:2"})));
+    assert_eq!(zoned.owner, Owner::Us { local: socket("[2001:db8::8]:1"), remote: socket("[fe80::9%7]:2") });
 }
 
 #[test]
