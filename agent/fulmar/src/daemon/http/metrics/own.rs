@@ -33,6 +33,13 @@ fn egress(page: &mut Page, reading: &Reading) -> Written {
         each(Counters::refused),
     )?;
     page.counter(
+        "fulmar_kernel_frames_total",
+        "Frames that the kernel sent or routed into the link, by what admission made of them.",
+        reading.by_link_and("result", |counters| {
+            [("sent", counters.kernel().packets), ("refused", counters.kernel_refused())]
+        }),
+    )?;
+    page.counter(
         "fulmar_relayed_packets_total",
         "Packets bound for the link that XDP left to the agent, for want of a next hop.",
         each(Counters::relayed),
