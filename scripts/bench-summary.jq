@@ -44,7 +44,7 @@ def rig: {
     + {pps: (map(.pps) | median), cpu_ns: (map(.cpu_ns) | median), cores: (map(.cores) | median)}
   )),
   ratios: [
-    (["xdp", "upstream", 5], ["xdp", "redirect", 0.5]) as [$contender, $peer, $target]
+    (["xdp", "upstream", 5], ["xdp", "redirect", 0.5], ["socket", "upstream", 1.5]) as [$contender, $peer, $target]
     | {$contender, $peer, rate: (ratio($contender; $peer; .pps) | at_least($target)),
        rate_per_cpu: ratio($peer; $contender; .cpu_ns)}
   ],
