@@ -3,15 +3,10 @@
 
 bats_require_minimum_version 1.5.0
 load helpers
+load upstream
 
 setup() { lab_setup; }
 teardown() { lab_teardown; }
-
-# delivers FROM TO [OPTION]...: a short flow arrives whole. The server's report takes the same path back.
-delivers() {
-	send "$1" "$2" --rate 5mbit --time 200ms "${@:3}" >flow.json
-	holds flow.json '.sent > 0 and .received == .sent'
-}
 
 # carries FROM TO ROUTER:INGRESS:EGRESS... [-- OPTION...]: the path delivers a plain flow, and then one with a
 # reservation from each router listed, which gives priority to all of it.
@@ -60,6 +55,15 @@ route() { fulmar lab show --json | jq --exit-status --raw-output --arg route "$1
 	router_status core | holds /dev/stdin '[.devices[].mode] | unique == ["generic"]'
 }
 
+@test "the socket engine, over IPv4 and IPv6" {
+	for underlay in ipv4 ipv6; do
+		network line 'engine="socket"' "underlay=\"$underlay\""
+		line_carries
+		router_status core | holds /dev/stdin '.engine == "socket" and .devices == []'
+		fulmar lab down
+	done
+}
+
 @test "jumbo frames over IPv4" {
 	network line mtu=9000
 	line_carries --size 8800
@@ -101,16 +105,8 @@ route() { fulmar lab show --json | jq --exit-status --raw-output --arg route "$1
 }
 
 @test "upstream's routers accept the lab's topologies, keys and paths" {
-	upstream=$("$BATS_TEST_DIRNAME/../scripts/upstream-build" router)/router
 	network internet
-	for router in west1 west2 east mid1 mid2 a b c; do
-		config=$(fulmar lab config $router)
-		fulmar lab stop $router
-		on $router fulmar detach --config "$config"
-		printf 'general = { id = "%s", config_dir = "%s" }\nrouter.bfd.disable = true\n' $router "${config%/*}" >$router.toml
-		fulmar lab exec $router timeout 60 "$upstream" --config $router.toml >$router.log 2>&1 3>&- &
-		disown
-	done
+	use_upstream west1 west2 east mid1 mid2 a b c
 	serve bob carol
 
 	for pair in alice:bob alice:carol carol:bob; do

@@ -37,17 +37,23 @@ holds() {
 	jq --exit-status "${@:3}" "$2" "$1" >/dev/null || fail "$1 does not meet: $2 ${*:3}"$'\n'"$(jq -c . "$1")"
 }
 
-# eventually COMMAND...: tries a command until it succeeds, for up to 20 s.
+# eventually COMMAND...: tries a command until it succeeds, for up to $patience seconds, or 20.
 eventually() {
-	local deadline=$((SECONDS + 20))
+	local deadline=$((SECONDS + ${patience:-20}))
 	until "$@" >/dev/null 2>&1; do
-		((SECONDS < deadline)) || { "$@" && return || fail "still not true after 20 s: $*" || return; }
+		((SECONDS < deadline)) || { "$@" && return || fail "still not true after ${patience:-20} s: $*" || return; }
 		sleep 0.05
 	done
 }
 
 # on NODE COMMAND...
 on() { fulmar lab exec "$@"; }
+
+# background NODE LOG COMMAND...: runs it there until the lab ends, or for two minutes.
+background() {
+	fulmar lab exec "$1" timeout 2m "${@:3}" >"$2" 2>&1 3>&- &
+	disown
+}
 
 # router_status ROUTER
 router_status() { on "$1" fulmar status --config "$(fulmar lab config "$1")" --json; }
@@ -57,6 +63,16 @@ link_status() { router_status "$1" | jq --argjson id "$2" 'first(.links[] | sele
 
 # link_is ROUTER INTERFACE CONDITION
 link_is() { link_status "$1" "$2" | holds /dev/stdin "$3"; }
+
+# links_are_up ROUTER...
+links_are_up() {
+	local router
+	for router; do router_status "$router" | holds /dev/stdin 'all(.links[]; .up)' || return; done
+}
+
+# never_flapped ROUTER CHANGES: its BFD sessions are up, and have changed state as often as when `bfd_changes` printed that.
+bfd_changes() { router_status "$1" | jq '[.links[].bfd_changes] | add'; }
+never_flapped() { links_are_up "$1" && router_status "$1" | holds /dev/stdin "[.links[].bfd_changes] | add == $2"; }
 
 # counted ROUTER REASON: how many packets it has counted under that reason.
 counted() { router_status "$1" | jq --arg reason "$2" '.reasons[$reason] // 0'; }
@@ -103,9 +119,55 @@ start_sending() {
 	"${client[@]}" 3>&- &
 }
 
+# delivers FROM TO [OPTION]...: a short flow arrives whole. The server's report takes the same path back.
+delivers() {
+	send "$1" "$2" --rate 5mbit --time 200ms "${@:3}" >flow.json
+	holds flow.json '.sent > 0 and .received == .sent'
+}
+
+# arrivals HOST: how many frames its kernel has received.
+arrivals() { on "$1" ip -json -statistics link show dev eth0 | jq '.[0].stats64.rx.packets'; }
+
+has_more_than() { (($(arrivals "$1") > $2)); }
+
+# packets_reach HOST: waits for some more of a flow.
+packets_reach() { eventually has_more_than "$1" $(($(arrivals "$1") + 30)); }
+
+# start_steady_flow TIME [OPTION]...: from alice to bob, who must be serving. Returns once it arrives.
+start_steady_flow() {
+	start_sending alice bob --rate 2mbit --time "$@" >steady.json
+	steady=$!
+	packets_reach bob
+}
+
+# Waits for its end. It must still be going, or it would not span all that the test did.
+end_steady_flow() { packets_reach bob && wait "$steady"; }
+
+steady_flow_was_whole() { end_steady_flow && holds steady.json '.received == .sent'; }
+
+# as_dir ROUTER: the folder with its configuration, topology.json and keys.
+as_dir() { dirname "$(fulmar lab config "$1")"; }
+
+# edit_topology ROUTER FILTER [JQ OPTION]...: rewrites the topology.json of its AS with jq.
+edit_topology() {
+	local file edited
+	file=$(as_dir "$1")/topology.json
+	edited=$(jq "${@:3}" "$2" "$file") && echo "$edited" >"$file"
+}
+
+# configure ROUTER TABLE KEY VALUE: sets a key in its configuration, as the lab writes it.
+configure() {
+	local file
+	file=$(fulmar lab config "$1")
+	grep -qxF "[$2]" "$file" || echo "[$2]" >>"$file"
+	sed -i -e "/^\[$2\]/,/^\[/ { /^$3 = /d }" -e "/^\[$2\]/a $3 = $4" "$file"
+}
+
+# restart ROUTER [OPTION]...
+restart() { fulmar lab stop "$@" && fulmar lab start "$1"; }
+
 # set_clock ROUTER OFFSET: restarts its agent with a clock that is off by that much.
 set_clock() {
-	fulmar lab stop "$1"
-	sed -i -e '/^clock_offset = /d' -e "/^\[agent\]/a clock_offset = \"$2\"" "$(fulmar lab config "$1")"
-	fulmar lab start "$1"
+	configure "$1" agent clock_offset "\"$2\""
+	restart "$1"
 }

@@ -17,24 +17,15 @@ reserve() {
 	reserved=(--reservation "$1.a.res" --reservation "$1.core.res" --reservation "$1.b.res")
 }
 
-# start_steady_flow TIME
-start_steady_flow() {
+# start_reserved_flow TIME
+start_reserved_flow() {
 	reserve steady
-	start_sending alice bob "${reserved[@]}" --rate 5mbit --time "$1" >steady.json
-	steady=$!
-	packets_go_by
+	start_steady_flow "$1" "${reserved[@]}"
 }
 
-arrivals() { on bob ip -json -statistics link show dev eth0 | jq '.[0].stats64.rx.packets'; }
-has_more_than() { (($(arrivals) > $1)); }
-packets_go_by() { eventually has_more_than $(($(arrivals) + 100)); }
-
-# steady_flow_was_whole [OTHERS]: all of it arrived, and had priority in every AS, as did that many other packets.
-steady_flow_was_whole() {
-	# It is still sending, so it spanned all that the test did.
-	packets_go_by
-	wait "$steady"
-	holds steady.json '.received == .sent'
+# reserved_flow_was_whole [OTHERS]: all of it arrived, and had priority in every AS, as did that many other packets.
+reserved_flow_was_whole() {
+	steady_flow_was_whole
 	for router in "${routers[@]}"; do
 		router_status "$router" | holds /dev/stdin ".reasons.reserved == $(jq .sent steady.json) + ${1:-0}"
 	done
@@ -45,7 +36,7 @@ next_second_has_come() { (($(date +%s) > $1)); }
 @test "no packet is lost while the secrets rotate" {
 	network line 'hummingbird.secret_period="1s"'
 	serve bob
-	start_steady_flow 6s
+	start_reserved_flow 6s
 
 	# Each round's reservations start in a new period, so their keys come from a new secret.
 	others=0
@@ -56,7 +47,7 @@ next_second_has_come() { (($(date +%s) > $1)); }
 		holds round.json '.sent > 0 and .received == .sent'
 		others=$((others + $(jq .sent round.json)))
 	done
-	steady_flow_was_whole "$others"
+	reserved_flow_was_whole "$others"
 }
 
 @test "a router that rotates refuses a key made from the fixed secret" {
@@ -73,27 +64,27 @@ next_second_has_come() { (($(date +%s) > $1)); }
 @test "no packet is lost when the agents are killed and started again" {
 	network line
 	serve bob
-	start_steady_flow 6s
+	start_reserved_flow 6s
 
 	for router in "${routers[@]}"; do fulmar lab stop --kill "$router"; done
 	run ! router_status core
-	packets_go_by
+	packets_reach bob
 	for router in "${routers[@]}"; do fulmar lab start "$router"; done
 
-	steady_flow_was_whole
+	reserved_flow_was_whole
 }
 
 @test "no packet is lost when an agent is restarted again and again" {
 	network line
 	serve bob
-	start_steady_flow 6s
+	start_reserved_flow 6s
 
 	for _ in 1 2 3; do
 		fulmar lab stop core
 		fulmar lab start core
 	done
 
-	steady_flow_was_whole
+	reserved_flow_was_whole
 }
 
 @test "it is the pinned program that forwards: once it is detached, nothing arrives" {

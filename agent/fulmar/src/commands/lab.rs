@@ -96,6 +96,11 @@ enum Action {
         /// The router
         router: String,
     },
+    /// Have a router read its edited files, and wait until it has taken or refused them
+    Reload {
+        /// The router
+        router: String,
+    },
     /// End a router's agent; what it attached goes on forwarding
     Stop {
         /// The router
@@ -151,6 +156,7 @@ fn act(dir: &Path, action: Action) -> anyhow::Result<()> {
             writeln!(out, "{packets} frames sent ({wire_bytes} bytes on the wire), {drops} dropped")?;
         }
         Action::Log { router } => out.write_all(&fs::read(lab()?.router(&router)?.log())?)?,
+        Action::Reload { router } => lab()?.router(&router)?.reload(&env::current_exe()?, &Interrupt::catch()?)?,
         Action::Stop { router, kill } => {
             lab()?.router(&router)?.stop(if kill { Signal::SIGKILL } else { Signal::SIGTERM })?;
         }

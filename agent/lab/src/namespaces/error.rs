@@ -30,6 +30,8 @@ pub enum Error {
     Command { command: String, namespace: String, stderr: String },
     #[error("the settings for router {router} are wrong: {stderr}")]
     Settings { router: Name, stderr: String },
+    #[error("router {router} refused the reload, and runs as before: {cause}")]
+    Reload { router: Name, cause: String },
     #[error("router {0} is already running")]
     Running(Name),
     #[error("router {0} is not running")]
@@ -51,7 +53,14 @@ pub enum Error {
 impl Error {
     /// Whether the fault lies in what the user typed or wrote.
     pub fn is_bad_input(&self) -> bool {
-        matches!(self, Self::UnusableDir(_) | Self::UnknownName { .. } | Self::NoPath { .. } | Self::Settings { .. })
+        matches!(
+            self,
+            Self::UnusableDir(_)
+                | Self::UnknownName { .. }
+                | Self::NoPath { .. }
+                | Self::Settings { .. }
+                | Self::Reload { .. }
+        )
     }
 }
 

@@ -51,7 +51,9 @@ impl Files {
                 agent.runtime_dir = runtime_dir
             };
             create_dir(&layout.runtime_dir(&router.name))?;
-            write(&layout.config(as_name, &router.name), &plan.router_config(router, &site).to_string())?;
+            let config = plan.router_config(router, &site).to_string();
+            write(&layout.config(as_name, &router.name), &config)?;
+            write(&layout.first_config(&router.name), &config)?;
         }
         Ok(self.paths.iter().try_for_each(|planned| planned.path.save(&layout.path_file(planned)))?)
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::error::{Doing, Error};
 use super::layout::Layout;
 use super::wiring;
-use crate::network::Name;
+use crate::network::{Engine, Name};
 use crate::plan::{Plan, PlannedPath};
 
 const VERSION: u32 = 1;
@@ -41,6 +41,8 @@ pub struct NodeEntry {
     pub ip: IpAddr,
     /// Its configuration file, if it is a router.
     pub config: Option<PathBuf>,
+    /// Its engine, if it is a router.
+    pub engine: Option<Engine>,
 }
 
 /// The FIFO in one direction of a rated link.
@@ -87,6 +89,7 @@ impl Inventory {
                 isd_as: home.isd_as,
                 ip: node.address.addr(),
                 config: node.is_router.then(|| layout.config(&home.name, &node.name)),
+                engine: node.is_router.then(|| plan.network().engine(&node.name)),
             }
         });
         let queues = plan.network().links().iter().filter_map(|link| {

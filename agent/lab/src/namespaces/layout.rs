@@ -60,6 +60,11 @@ impl Layout {
         self.0.join("run").join(router.as_str())
     }
 
+    /// The configuration that a router was built with. It leads to the agent even while an edit has broken the real one.
+    pub fn first_config(&self, router: &Name) -> PathBuf {
+        self.runtime_dir(router).with_extension("toml")
+    }
+
     pub fn pid_file(&self, router: &Name) -> PathBuf {
         self.runtime_dir(router).with_extension("pid")
     }

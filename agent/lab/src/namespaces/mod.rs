@@ -145,7 +145,13 @@ impl Lab {
     fn routers(&self) -> impl Iterator<Item = Router<'_>> {
         self.inventory.nodes.iter().filter_map(|node| {
             let netns = self.netns(node.name.as_str());
-            Some(Router { name: &node.name, config: node.config.as_deref()?, netns, layout: &self.layout })
+            Some(Router {
+                name: &node.name,
+                config: node.config.as_deref()?,
+                engine: node.engine?,
+                netns,
+                layout: &self.layout,
+            })
         })
     }
 

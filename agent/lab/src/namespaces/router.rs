@@ -1,6 +1,7 @@
-//! Starting and stopping the agent of one router.
+//! Starting, reloading and stopping the agent of one router.
 
 use std::fs::{self, File};
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
@@ -8,7 +9,7 @@ use std::thread;
 use std::time::Instant;
 
 use nix::errno::Errno;
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, setsid};
 use serde::Deserialize;
 
@@ -17,7 +18,7 @@ use super::error::{Doing, Error};
 use super::layout::Layout;
 use super::netns::Netns;
 use super::process::{self, PATIENCE, POLL_INTERVAL};
-use crate::network::Name;
+use crate::network::{Engine, Name};
 
 const LOG_LINES_IN_ERROR: usize = 10;
 
@@ -26,14 +27,23 @@ const LOG_LINES_IN_ERROR: usize = 10;
 pub struct Router<'a> {
     pub(super) name: &'a Name,
     pub(super) config: &'a Path,
+    pub(super) engine: Engine,
     pub(super) netns: Netns,
     pub(super) layout: &'a Layout,
 }
 
-/// The part of `fulmar status --json` that tells whether a router can forward.
+/// The part of `fulmar status --json` that tells whether a router can forward, and how its reloads went.
 #[derive(Deserialize)]
 struct Status {
     links: Vec<LinkStatus>,
+    reloads: Reloads,
+}
+
+#[derive(Deserialize)]
+struct Reloads {
+    done: u64,
+    refused: u64,
+    last_error: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -60,6 +70,20 @@ impl Router<'_> {
         self.wait_for(agent, fulmar, interrupt, |_| true)
     }
 
+    /// Has the agent read its files again, and waits until it has taken or refused them.
+    pub fn reload(&self, fulmar: &Path, interrupt: &Interrupt) -> Result<(), Error> {
+        let pid = self.pid().ok_or_else(|| Error::Stopped(self.name.clone()))?;
+        let before = self.status(fulmar)?.reloads;
+        kill(pid, Signal::SIGHUP).doing(format_args!("signal process {pid}"))?;
+        self.poll(interrupt, || {
+            let Reloads { done, refused, last_error } = self.status(fulmar)?.reloads;
+            if refused > before.refused {
+                return Err(Error::Reload { router: self.name.clone(), cause: last_error.unwrap_or_default() });
+            }
+            Ok(if done > before.done { Break(()) } else { Continue("did not reload".into()) })
+        })
+    }
+
     /// Ends the agent with a signal, and waits until it is gone. What it attached goes on forwarding.
     pub fn stop(&self, signal: Signal) -> Result<(), Error> {
         let pid = self.pid().ok_or_else(|| Error::Stopped(self.name.clone()))?;
@@ -68,7 +92,7 @@ impl Router<'_> {
 
     /// Has `fulmar check` judge the settings that the network file passed through.
     pub(super) fn check(&self, fulmar: &Path) -> Result<(), Error> {
-        match self.ask(fulmar, "check", &[]) {
+        match self.netns.run(fulmar, ["check", "--config", &self.config.to_string_lossy()]) {
             Err(Error::Command { stderr, .. }) => Err(Error::Settings { router: self.name.clone(), stderr }),
             other => other.map(drop),
         }
@@ -81,7 +105,7 @@ impl Router<'_> {
         let starting = format!("start router {}", self.name);
         let log = File::options().create(true).append(true).open(self.log()).doing(&starting)?;
         let mut command = self.netns.command(fulmar)?;
-        command.arg("run").arg("--config").arg(self.config);
+        command.args(["run", "--engine", self.engine.as_str(), "--config"]).arg(self.config);
         command.stdin(Stdio::null()).stdout(log.try_clone().doing(&starting)?).stderr(log);
         // SAFETY: `leave_caller` makes two system calls, and neither allocates nor locks.
         let agent = unsafe { command.pre_exec(leave_caller) }.spawn().doing(&starting)?;
@@ -89,7 +113,7 @@ impl Router<'_> {
         Ok(agent)
     }
 
-    /// Waits until every link of the router is up and knows its neighbour's MAC address.
+    /// Waits until every link of the router is up, which takes BFD, and knows its neighbour's MAC address.
     pub(super) fn wait_until_linked(&self, agent: Child, fulmar: &Path, interrupt: &Interrupt) -> Result<(), Error> {
         self.wait_for(agent, fulmar, interrupt, |link| link.up && link.resolved)
     }
@@ -101,32 +125,44 @@ impl Router<'_> {
         interrupt: &Interrupt,
         is_ready: impl Fn(&LinkStatus) -> bool,
     ) -> Result<(), Error> {
-        let started = Instant::now();
-        loop {
-            let obstacle = match self.ask(fulmar, "status", &["--json"]) {
-                Ok(json) => {
-                    let status: Status = serde_json::from_slice(&json).doing("read the output of fulmar status")?;
-                    let Some(link) = status.links.iter().find(|link| !is_ready(link)) else { break };
-                    format!("did not reach the neighbour on interface {}", link.interface)
-                }
-                Err(error) => format!("did not become ready ({error})"),
-            };
-            interrupt.check()?;
+        self.poll(interrupt, || {
             if let Some(exit) = agent.try_wait().doing("wait for a router")? {
                 return Err(self.failure(format!("ended with {exit}")));
             }
-            if started.elapsed() > PATIENCE {
-                return Err(self.failure(obstacle));
-            }
-            thread::sleep(POLL_INTERVAL);
-        }
+            Ok(match self.status(fulmar) {
+                Ok(status) => match status.links.iter().find(|link| !is_ready(link)) {
+                    Some(link) => Continue(format!("did not reach the neighbour on interface {}", link.interface)),
+                    None => Break(()),
+                },
+                Err(error) => Continue(format!("did not become ready ({error})")),
+            })
+        })?;
         // Leaves no zombie in a caller that outlives the agent.
         thread::spawn(move || agent.wait());
         Ok(())
     }
 
-    fn ask(&self, fulmar: &Path, subcommand: &str, options: &[&str]) -> Result<Vec<u8>, Error> {
-        self.netns.run(fulmar, [&[subcommand, "--config", &self.config.to_string_lossy()], options].concat())
+    /// Repeats an attempt for as long as it names an obstacle, or until patience runs out.
+    fn poll<T>(
+        &self,
+        interrupt: &Interrupt,
+        mut attempt: impl FnMut() -> Result<ControlFlow<T, String>, Error>,
+    ) -> Result<T, Error> {
+        let started = Instant::now();
+        loop {
+            interrupt.check()?;
+            match attempt()? {
+                Break(outcome) => return Ok(outcome),
+                Continue(obstacle) if started.elapsed() > PATIENCE => return Err(self.failure(obstacle)),
+                Continue(_) => thread::sleep(POLL_INTERVAL),
+            }
+        }
+    }
+
+    fn status(&self, fulmar: &Path) -> Result<Status, Error> {
+        let config = self.layout.first_config(self.name);
+        let json = self.netns.run(fulmar, ["status", "--json", "--config", &config.to_string_lossy()])?;
+        serde_json::from_slice(&json).doing("read the output of fulmar status")
     }
 
     fn pid(&self) -> Option<Pid> {

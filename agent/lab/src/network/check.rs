@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use fulmar_wire::{InterfaceId, IsdAs, LinkType};
 
 use super::file::{AsEntry, File, LinkEntry};
-use super::{As, End, Link, Name, Network};
+use super::{As, End, Link, Name, Network, SiteFault, address, sites};
 
 const MAX_ASES: usize = 32;
 const MAX_LINKS: usize = 128;
@@ -39,10 +39,16 @@ pub enum Problem {
     SharedAddress { first: Name, second: Name, isd_as: IsdAs },
     #[error("the name {0} is used twice: give each AS, router and host its own")]
     SharedName(Name),
+    #[error("[engines] names {0}, which is no router: name one of an AS's `routers`, or the AS if it lists none")]
+    EngineWithoutRouter(Name),
     #[error("AS {name}: {fault}")]
     As { name: Name, fault: Fault },
     #[error("link from {from:?} to {to:?}: {fault}")]
     Link { from: String, to: String, fault: Fault },
+    #[error("gateway {name}: {fault}")]
+    Gateway { name: Name, fault: SiteFault },
+    #[error("reservation between {first} and {second}: {fault}")]
+    Reservation { first: Name, second: Name, fault: SiteFault },
 }
 
 /// What is wrong with one AS or link.
@@ -71,6 +77,10 @@ pub enum Fault {
     AcrossIsds,
     #[error("a rate of zero carries nothing: raise it, or leave it out for no limit")]
     ZeroRate,
+    #[error("it mixes IPv4 and IPv6: give all its `addresses` and its `underlay` the same version")]
+    MixedVersions,
+    #[error("its `addresses` name {0}, which is not one of its routers or hosts")]
+    UnknownNode(Name),
 }
 
 pub(super) fn resolve(file: File) -> Result<Network, Problem> {
@@ -82,7 +92,13 @@ pub(super) fn resolve(file: File) -> Result<Network, Problem> {
 
     let ases = file.ases.into_iter().map(resolve_as).collect::<Result<Vec<_>, _>>()?;
     check_distinct(&ases)?;
-    let mut network = Network { ases, links: Vec::new(), settings: file.settings };
+    if let Some(name) = file.engines.keys().find(|name| !ases.iter().any(|this| this.routers.contains(name))) {
+        return Err(Problem::EngineWithoutRouter(name.clone()));
+    }
+    let gateways = sites::gateways(&ases, file.gateways)?;
+    let reservations = sites::reservations(&gateways, file.reservations)?;
+    let File { settings, engine, engines, .. } = file;
+    let mut network = Network { ases, links: Vec::new(), gateways, reservations, settings, engine, engines };
     for entry in file.links {
         let link =
             resolve_link(&network, &entry).map_err(|fault| Problem::Link { from: entry.from, to: entry.to, fault })?;
@@ -97,14 +113,19 @@ pub(super) fn at_most(count: usize, limit: usize, what: &str) -> Result<(), Prob
 }
 
 fn resolve_as((name, entry): (Name, AsEntry)) -> Result<As, Problem> {
-    let AsEntry { isd_as, core, mut routers, hosts, underlay, mtu, settings } = entry;
+    let AsEntry { isd_as, core, mut routers, hosts, addresses, underlay, mtu, settings } = entry;
     at_most(routers.len(), MAX_NODES, &format!("routers in AS {name}"))?;
     at_most(hosts.len(), MAX_NODES, &format!("hosts in AS {name}"))?;
     if routers.is_empty() {
         routers.push(name.clone());
     }
-    let mtu = resolve_mtu(mtu).map_err(|fault| Problem::As { name: name.clone(), fault })?;
-    Ok(As { name, isd_as, core, routers, hosts, underlay, mtu, settings })
+    let problem = |fault| Problem::As { name: name.clone(), fault };
+    if let Some(node) = addresses.keys().find(|node| !routers.contains(node) && !hosts.contains(node)) {
+        return Err(problem(Fault::UnknownNode(node.clone())));
+    }
+    let underlay = address::underlay(underlay, addresses.values()).map_err(problem)?;
+    let mtu = resolve_mtu(mtu).map_err(problem)?;
+    Ok(As { name, isd_as, core, routers, hosts, addresses, underlay, mtu, settings })
 }
 
 fn resolve_mtu(mtu: Option<u16>) -> Result<u16, Fault> {
@@ -151,7 +172,8 @@ fn resolve_link(network: &Network, entry: &LinkEntry) -> Result<Link, Fault> {
         return Err(Fault::ZeroRate);
     }
     let mtu = resolve_mtu(entry.mtu)?;
-    Ok(Link { ends, rate: entry.rate, underlay: entry.underlay, mtu, settings: entry.settings.clone() })
+    let underlay = address::underlay(entry.underlay, entry.addresses.iter().flatten())?;
+    Ok(Link { ends, rate: entry.rate, addresses: entry.addresses, underlay, mtu, settings: entry.settings.clone() })
 }
 
 fn resolve_end(network: &Network, text: &str, link_to: LinkType) -> Result<End, Fault> {

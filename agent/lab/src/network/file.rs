@@ -1,12 +1,15 @@
 //! The network file as it is written, before any name is looked up.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::num::NonZeroU16;
 
 use fulmar_wire::{Bandwidth, IsdAs, LinkType};
+use ipnet::IpNet;
 use serde::Deserialize;
 use toml::Table;
 
-use super::{Name, Problem, Underlay};
+use super::{Address, Engine, Name, Problem, Underlay};
 
 /// The only version of the format so far.
 const VERSION: i64 = 1;
@@ -17,11 +20,19 @@ pub(super) struct File {
     #[serde(rename = "version")]
     _version: i64,
     #[serde(default)]
+    pub engine: Engine,
+    #[serde(default)]
+    pub engines: BTreeMap<Name, Engine>,
+    #[serde(default)]
     pub settings: Table,
     #[serde(default, rename = "as")]
     pub ases: BTreeMap<Name, AsEntry>,
     #[serde(default, rename = "link")]
     pub links: Vec<LinkEntry>,
+    #[serde(default, rename = "gateway")]
+    pub gateways: BTreeMap<Name, GatewayEntry>,
+    #[serde(default, rename = "reservation")]
+    pub reservations: Vec<ReservationEntry>,
 }
 
 #[derive(Deserialize)]
@@ -35,7 +46,8 @@ pub(super) struct AsEntry {
     #[serde(default)]
     pub hosts: Vec<Name>,
     #[serde(default)]
-    pub underlay: Underlay,
+    pub addresses: BTreeMap<Name, Address>,
+    pub underlay: Option<Underlay>,
     pub mtu: Option<u16>,
     #[serde(default)]
     pub settings: Table,
@@ -49,11 +61,36 @@ pub(super) struct LinkEntry {
     #[serde(rename = "type")]
     pub link_type: LinkType,
     pub rate: Option<Bandwidth>,
-    #[serde(default)]
-    pub underlay: Underlay,
+    pub addresses: Option<[Address; 2]>,
+    pub underlay: Option<Underlay>,
     pub mtu: Option<u16>,
     #[serde(default)]
     pub settings: Table,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct GatewayEntry {
+    pub prefixes: Vec<IpNet>,
+    #[serde(default)]
+    pub addresses: Vec<IpAddr>,
+    pub port: Option<NonZeroU16>,
+    #[serde(default)]
+    pub settings: Table,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ReservationEntry {
+    pub between: [Name; 2],
+    pub bandwidth: Bandwidth,
+    pub packet_size: u16,
+    #[serde(default = "every_packet")]
+    pub rules: Vec<Table>,
+}
+
+fn every_packet() -> Vec<Table> {
+    vec![Table::new()]
 }
 
 impl File {

@@ -1,22 +1,27 @@
 //! The network file: which ASes there are, what is in them and how they are linked.
 
+mod address;
 mod check;
 mod file;
 mod name;
+mod sites;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use fulmar_wire::{Bandwidth, InterfaceId, IsdAs, LinkType};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Table;
 
+pub use address::{Address, BadAddress};
 pub use check::{Fault, Problem};
 pub use name::{BadName, Name};
+pub use sites::{Gateway, SiteFault, StandingReservation};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -34,7 +39,12 @@ pub struct Error {
 pub struct Network {
     ases: Vec<As>,
     links: Vec<Link>,
+    gateways: Vec<Gateway>,
+    reservations: Vec<StandingReservation>,
     settings: Table,
+    /// For the routers that `engines` does not name.
+    engine: Engine,
+    engines: BTreeMap<Name, Engine>,
 }
 
 /// An autonomous system: routers and hosts on one LAN.
@@ -50,6 +60,8 @@ pub struct As {
     pub routers: Vec<Name>,
     /// Its end hosts.
     pub hosts: Vec<Name>,
+    /// Where its routers and hosts are on its LAN, outside the lab.
+    pub addresses: BTreeMap<Name, Address>,
     /// The IP version of its LAN.
     pub underlay: Underlay,
     /// The IP MTU of its LAN.
@@ -65,6 +77,8 @@ pub struct Link {
     pub ends: [End; 2],
     /// Its capacity in each direction, if it is limited.
     pub rate: Option<Bandwidth>,
+    /// Where its ends are, outside the lab.
+    pub addresses: Option<[Address; 2]>,
     /// Its IP version.
     pub underlay: Underlay,
     /// Its IP MTU.
@@ -112,6 +126,17 @@ pub enum Underlay {
     Ipv6,
 }
 
+/// How packets reach a router's pipeline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Engine {
+    /// In the kernel, as they arrive.
+    #[default]
+    Xdp,
+    /// In the agent, through UDP sockets.
+    Socket,
+}
+
 impl Network {
     /// Reads and checks a network file.
     pub fn load(path: &Path) -> Result<Self, Error> {
@@ -128,9 +153,24 @@ impl Network {
         &self.links
     }
 
+    /// The gateways, in the order of their names.
+    pub fn gateways(&self) -> &[Gateway] {
+        &self.gateways
+    }
+
+    /// The standing reservations, in the order of the file.
+    pub fn reservations(&self) -> &[StandingReservation] {
+        &self.reservations
+    }
+
     /// What is laid over the configuration of every router.
     pub fn settings(&self) -> &Table {
         &self.settings
+    }
+
+    /// The engine that a router runs on.
+    pub fn engine(&self, router: &Name) -> Engine {
+        self.engines.get(router).copied().unwrap_or(self.engine)
     }
 
     /// The links that leave an AS.
@@ -155,9 +195,25 @@ impl FromStr for Network {
     }
 }
 
+impl As {
+    fn has(&self, node: &Name) -> bool {
+        self.routers.contains(node) || self.hosts.contains(node)
+    }
+}
+
 impl Link {
     pub(crate) fn crossing(&self, link_index: usize, side: usize) -> Crossing<'_> {
         Crossing { link_index, side, link: self, near: &self.ends[side], far: &self.ends[1 - side] }
+    }
+}
+
+impl Engine {
+    /// What `fulmar run --engine` calls it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Xdp => "xdp",
+            Self::Socket => "socket",
+        }
     }
 }
 

@@ -34,6 +34,17 @@ fn names_resolve_and_defaults_apply() {
 }
 
 #[test]
+fn a_router_has_its_own_engine_or_else_the_networks() {
+    let engines = |head: &str| {
+        let network: Network = format!("{head}{TWO_ASES}").parse().unwrap();
+        Vec::from_iter(network.ases()[1].routers.iter().map(|router| network.engine(router)))
+    };
+    assert_eq!(engines(""), [Engine::Xdp, Engine::Xdp]);
+    assert_eq!(engines("engines.west = 'socket'"), [Engine::Xdp, Engine::Socket]);
+    assert_eq!(engines("engine = 'socket'\nengines.west = 'xdp'"), [Engine::Socket, Engine::Xdp]);
+}
+
+#[test]
 fn a_file_saved_on_windows_reads_the_same() {
     let saved = format!("\u{feff}{}", TWO_ASES.replace('\n', "  \r\n"));
     let [clean, saved] = [TWO_ASES, &saved].map(|text| format!("{:?}", text.parse::<Network>().unwrap()));
@@ -68,6 +79,8 @@ fn each_mistake_is_named() {
         (with_link("east#7", "down#2", "child"), "AS up already has an interface 7"),
         (with_link("east#1", "west#2", "core"), "both ends are in AS up"),
         (third_as(r#"isd_as = "1-ff00:0:3""#), "AS third: it is not core and has no parent"),
+        (edited("version = 1", "version = 1\nengine = 'dpdk'"), "expected `xdp` or `socket`"),
+        (edited("version = 1", "version = 1\nengines.alice = 'xdp'"), "[engines] names alice, which is no router"),
         (looped, "its parents form a loop"),
     ];
     for (text, expected) in cases {

@@ -49,9 +49,6 @@ impl Plan {
             [general]
             id = id
             config_dir = "."
-
-            [router.bfd]
-            disable = true
         };
         overlay(&mut config, self.network.settings());
         overlay(&mut config, &self.network.ases()[router.as_index].settings);

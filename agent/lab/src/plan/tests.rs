@@ -93,7 +93,6 @@ fn narrower_settings_override_wider_ones_key_by_key() {
     let west2 = plan.routers().find(|router| router.name.as_str() == "west2").unwrap();
     let expected: toml::Table = r#"
         general = { id = "west2", config_dir = "." }
-        router.bfd.disable = true
         hummingbird = { freshness = "3s", burst = "20ms" }
         links.2 = { rate = "20 Mbit/s", admission = false }"#
         .parse()
