@@ -1,10 +1,11 @@
 //! Building the packets of one flow from a template.
 
 use fulmar_wire::{
-    Checksum, Flyover, FlyoverCipher, Header, HopField, IsdAs, Mac, Packet, PacketStamp, Protocol, ReservationTerms,
-    ScionSocketAddr, UDP_HEADER_LEN, UnixTime, WireError,
+    Checksum, Flyover, Header, HopField, IsdAs, Mac, Packet, PacketStamp, Protocol, ReservationTerms, ScionSocketAddr,
+    UDP_HEADER_LEN, UnixTime, WireError,
 };
 
+use crate::cipher::Cipher;
 use crate::{AsHop, Path, Reservation};
 
 /// A flow cannot be set up, or a packet cannot be built.
@@ -70,7 +71,7 @@ struct Slot {
     hop: AsHop,
     hop_mac: Mac,
     terms: ReservationTerms,
-    cipher: FlyoverCipher,
+    cipher: Cipher,
 }
 
 impl Slot {
@@ -151,7 +152,7 @@ impl Flow {
             hop: reservation.hop(),
             hop_mac,
             terms: reservation.terms,
-            cipher: reservation.key.cipher(),
+            cipher: Cipher::new(&reservation.key),
         });
         let plain = Self::from_header(&header, source.port, destination.port)?;
         Ok(Self { slots: slots.collect(), counter: options.first_counter, mtu: path.mtu(), ..plain })

@@ -2,7 +2,8 @@
 //!
 //! A [`Path`] says how to reach another AS, and a [`Reservation`] buys priority through one AS on it. A [`Flow`]
 //! turns them into packets, a [`Pacer`] says when the next may go, and a [`Socket`] moves them in batches. The
-//! receiver answers over the reversed path with [`Flow::reply_to`]. Only the socket and [`perf`] touch the network or
+//! receiver answers over the reversed path with [`Flow::reply_to`]. A sender that outlives its path or reservations
+//! gets new ones from a [`source`]. Only the socket, [`perf`] and the SCION daemon's client touch the network or
 //! a clock; the rest takes the time as an argument.
 //!
 //! ```
@@ -53,6 +54,7 @@
 //! ```
 
 mod batch;
+mod cipher;
 mod flow;
 mod pacer;
 mod path;

@@ -1,5 +1,4 @@
-//! The underlay socket. All of the crate's `unsafe` is here, because the standard library has no `sendmmsg` or
-//! `recvmmsg`.
+//! The underlay socket. It needs `unsafe` because the standard library has no `sendmmsg` or `recvmmsg`.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};

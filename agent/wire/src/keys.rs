@@ -159,11 +159,16 @@ impl FlyoverCipher {
     /// The flyover MAC of one packet. The hop field carries it xored with the hop MAC.
     #[inline]
     pub fn mac(&self, destination: IsdAs, packet_len: u16, start_offset: u16, stamp: PacketStamp) -> Mac {
-        let input = u128::from(destination.0) << 64
+        Mac::truncate(encrypt(&self.0, Self::input(destination, packet_len, start_offset, stamp)))
+    }
+
+    /// The big-endian block whose encryption begins with that MAC.
+    #[inline]
+    pub fn input(destination: IsdAs, packet_len: u16, start_offset: u16, stamp: PacketStamp) -> u128 {
+        u128::from(destination.0) << 64
             | u128::from(packet_len) << 48
             | u128::from(start_offset) << 32
-            | u128::from(stamp.fine_word());
-        Mac::truncate(encrypt(&self.0, input))
+            | u128::from(stamp.fine_word())
     }
 }
 

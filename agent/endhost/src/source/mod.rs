@@ -3,8 +3,10 @@
 //! | Source | Paths | Reservations |
 //! |---|---|---|
 //! | [`TrustDomain`], for a network with one owner | minted from its keys | derived from its keys |
+//! | [`Daemon`] | from upstream's SCION daemon | |
 //! | [`Granted`] | | from the files of `fulmar grant` |
 
+mod daemon;
 mod domain;
 mod domain_file;
 mod granted;
@@ -16,6 +18,7 @@ use fulmar_wire::{IsdAs, UnixTime};
 
 use crate::{Path, Reservation};
 
+pub use daemon::Daemon;
 pub use domain::{DomainAs, DomainError, PeerAs, Standing, TrustDomain};
 pub use granted::Granted;
 pub use route::{Direction, Leg, Route};
