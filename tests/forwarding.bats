@@ -138,14 +138,22 @@ route() { fulmar lab show --json | jq --exit-status --raw-output --arg route "$1
 
 	on wire.core.2 ip link set dev end0 down
 	eventually link_is core 2 '.up == false'
-	sent=$(link_status core 2 | jq .sent.best_effort)
+	forwarded=$(counted core best_effort)
 	start_sending alice bob --time 200ms >during.json
 	eventually link_is core 1 '.reasons.link_down > 0'
-	link_is core 2 ".sent.best_effort == $sent"
+	[[ $(counted core best_effort) == "$forwarded" ]]
 
 	on wire.core.2 ip link set dev end0 up
 	eventually link_is core 2 '.up and .resolved'
 	eventually delivers alice bob
+}
+
+@test "a default route does not draw a link on to another device while its own is down" {
+	network line
+	on core ip route add default via "$(link_status core 1 | jq -r '.remote | split(":")[0]')"
+	on core ip link set dev ext2 down
+	eventually link_is core 2 '.up == false and .resolved == false'
+	router_status core | holds /dev/stdin 'any(.devices[]; .name == "ext2")'
 }
 
 @test "a neighbour that changes its MAC address is found again" {

@@ -7,7 +7,7 @@ use fulmar_router::topology::Owner;
 use fulmar_wire::{Bandwidth, InterfaceId, IsdAs, LinkType};
 use serde::Serialize;
 
-use crate::config::{ConfigArg, Setup};
+use crate::config::{ConfigArg, Roles, Setup};
 use crate::output::{self, or_dash};
 
 /// Validate a configuration and the files it names, touching nothing
@@ -34,16 +34,42 @@ struct InterfaceReport {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let setup = Setup::load(&args.config.config)?;
-    let numbers = [InterfaceId::INTERNAL].into_iter().chain(setup.view.interfaces.keys().copied());
-    let interfaces: Vec<_> = numbers.map(|number| report(&setup, number)).collect();
-    let (id, isd_as) = (&setup.config.general.id, setup.topology.isd_as);
+    let path = &args.config.config;
+    let Roles { config, router, .. } = Roles::load(path)?;
     if args.json {
-        let report = serde_json::json!({"ok": true, "id": id, "isd_as": isd_as, "interfaces": interfaces, "config": setup.config});
+        let mut report = serde_json::json!({"ok": true, "config": config});
+        if let Some(setup) = &router {
+            report["id"] = config.general.id.into();
+            report["isd_as"] = serde_json::to_value(setup.topology.isd_as)?;
+            report["interfaces"] = serde_json::to_value(interfaces(setup))?;
+        }
         return output::json(&report);
     }
-    writeln!(io::stdout(), "{} is valid: router {id} of {isd_as}\n", setup.path.display())?;
-    let rows = interfaces.into_iter().map(|it| {
+    let router_role = router.iter().map(|setup| format!("router {} of {}", config.general.id, setup.topology.isd_as));
+    let roles: Vec<_> =
+        router_role.chain(config.gateway.iter().map(|gateway| format!("gateway {}", gateway.listen))).collect();
+    writeln!(io::stdout(), "{} is valid: {}", path.display(), roles.join(", and "))?;
+    router.iter().try_for_each(print_interfaces)?;
+    config.gateway.iter().try_for_each(print_peers)
+}
+
+fn print_peers(gateway: &fulmar_gateway::Config) -> anyhow::Result<()> {
+    writeln!(io::stdout())?;
+    let rows = gateway.peers.iter().map(|(name, peer)| {
+        let prefixes: Vec<_> = peer.prefixes.iter().map(ToString::to_string).collect();
+        [name.clone(), peer.address.to_string(), prefixes.join(" "), peer.reserve.len().to_string()]
+    });
+    Ok(output::table(["PEER", "ADDRESS", "PREFIXES", "RULES"], rows)?)
+}
+
+fn interfaces(setup: &Setup) -> Vec<InterfaceReport> {
+    let numbers = [InterfaceId::INTERNAL].into_iter().chain(setup.view.interfaces.keys().copied());
+    numbers.map(|number| report(setup, number)).collect()
+}
+
+fn print_interfaces(setup: &Setup) -> anyhow::Result<()> {
+    writeln!(io::stdout())?;
+    let rows = interfaces(setup).into_iter().map(|it| {
         let local = it.sibling.map_or(or_dash(it.local), |sibling| format!("(sibling {sibling})"));
         let (rate, reservable) = (or_dash(it.rate), or_dash(it.reservable));
         [

@@ -1,9 +1,9 @@
 //! `fulmar run`.
 
-use crate::config::{ConfigArg, Setup};
+use crate::config::{ConfigArg, Roles};
 use crate::daemon;
 
-/// Run a border router
+/// Run a border router, a gateway, or both
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  fulmar run --config /etc/scion/br.toml\n\n\
     SIGHUP reloads the files. With XDP, forwarding outlives the agent, so a restart loses nothing;\n\
@@ -16,6 +16,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let setup = Setup::load(&args.config.config)?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(daemon::run(setup, args.options))
+    let roles = Roles::load(&args.config.config)?;
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(daemon::run(roles, args.options))
 }

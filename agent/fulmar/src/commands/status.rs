@@ -1,13 +1,16 @@
 //! `fulmar status`.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use fulmar_wire::Bandwidth;
+
 use crate::config::{Config, ConfigArg};
-use crate::daemon::status::{LinkKind, LinkStatus};
+use crate::daemon::status::{LinkKind, LinkStatus, Status};
 use crate::daemon::{Instance, control};
 use crate::output::{self, or_dash};
 
-/// Show a running router's devices, links and counters
+/// Show a running router's links and counters, and a gateway's peers
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fulmar status --config /etc/scion/br.toml\n  \
     fulmar status --config /etc/scion/br.toml --json | jq .reasons")]
@@ -20,10 +23,39 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let status = control::request_status(&Instance::new(&Config::load(&args.config.config)?)?)?;
+    let status = control::request_status(&Instance::running(&Config::load(&args.config.config)?)?)?;
     if args.json {
         return output::json(&status);
     }
+    let has_router = status.router.is_some();
+    status.router.map_or(Ok(()), print_router)?;
+    if has_router && status.gateway.is_some() {
+        writeln!(io::stdout())?;
+    }
+    status.gateway.map_or(Ok(()), print_gateway)
+}
+
+fn print_gateway(status: fulmar_gateway::Status) -> anyhow::Result<()> {
+    writeln!(io::stdout(), "gateway on {}, MTU {}\n", status.device, status.mtu)?;
+    let rows = status.peers.into_iter().map(|peer| {
+        let state = peer.vanishes_at.map_or(peer.state.to_string(), |culprit| format!("{} (at {culprit})", peer.state));
+        let [a, b, c, d] =
+            [peer.sent.reserved, peer.sent.best_effort, peer.sent.excess, peer.received].map(|n| n.to_string());
+        [peer.name, state, or_dash(peer.reserved_bps.map(Bandwidth::from_bps)), a, b, c, d, or_dash(peer.path)]
+    });
+    output::table(["PEER", "STATE", "RESERVATION", "RESERVED", "BEST EFFORT", "EXCESS", "RECEIVED", "PATH"], rows)?;
+    Ok(print_counts("REFUSED", status.refused)?)
+}
+
+fn print_counts(heading: &str, counts: BTreeMap<String, u64>) -> io::Result<()> {
+    if counts.is_empty() {
+        return Ok(());
+    }
+    writeln!(io::stdout())?;
+    output::table([heading, "PACKETS"], counts.into_iter().map(|(name, count)| [name, count.to_string()]))
+}
+
+fn print_router(status: Status) -> anyhow::Result<()> {
     let mut out = io::stdout();
     let devices: Vec<_> = status.devices.iter().map(|device| format!("{} ({})", device.name, device.mode)).collect();
     let devices = if devices.is_empty() { "UDP sockets alone".to_owned() } else { devices.join(", ") };
@@ -32,20 +64,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         ["LINK", "REMOTE", "STATE", "BFD", "RATE", "RECEIVED", "PRIORITY", "BEST EFFORT", "DEMOTED", "REFUSED"],
         status.links.iter().map(row),
     )?;
-    if !status.reasons.is_empty() {
-        writeln!(out)?;
-        output::table(
-            ["REASON", "PACKETS"],
-            status.reasons.into_iter().map(|(reason, count)| [reason, count.to_string()]),
-        )?;
-    }
-    if !status.slow_path.is_empty() {
-        writeln!(out)?;
-        output::table(
-            ["IN THE AGENT", "PACKETS"],
-            status.slow_path.into_iter().map(|(what, count)| [what, count.to_string()]),
-        )?;
-    }
+    print_counts("REASON", status.reasons)?;
+    print_counts("IN THE AGENT", status.slow_path)?;
     if let Some(error) = status.reloads.last_error {
         writeln!(out, "\nThe last reload was refused: {error}")?;
     }

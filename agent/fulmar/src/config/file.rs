@@ -35,6 +35,8 @@ pub struct Config {
     pub hummingbird: Hummingbird,
     pub xdp: Xdp,
     pub agent: Agent,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<fulmar_gateway::Config>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -234,13 +236,29 @@ impl Config {
         [&mut self.general.config_dir, &mut self.xdp.pin_dir, &mut self.agent.state_dir]
             .into_iter()
             .chain(&mut self.agent.runtime_dir)
+            .chain(
+                self.gateway.iter_mut().flat_map(|gateway| gateway.network.iter_mut().chain(&mut gateway.reservations)),
+            )
+    }
+
+    /// A file with a gateway and no router's id is for the gateway alone.
+    pub fn has_router(&self) -> bool {
+        !self.general.id.is_empty() || self.gateway.is_none()
     }
 
     pub(super) fn validate(&self) -> anyhow::Result<()> {
         const MS: Duration = Duration::from_millis(1);
         let Self { general, router, hummingbird, .. } = self;
-        ensure!(!general.id.is_empty(), "general.id is missing; set it to this router's name in topology.json");
-        within("the length of general.id", general.id.len(), 1..=MAX_ID_LEN)?;
+        let routes = self.has_router()
+            || !self.links.is_empty()
+            || self.metrics != Metrics::default()
+            || self.api != Api::default();
+        ensure!(
+            !routes || !general.id.is_empty(),
+            "general.id is missing; set it to this router's name in topology.json"
+        );
+        self.gateway.iter().try_for_each(fulmar_gateway::Config::validate)?;
+        within("the length of general.id", general.id.len(), 0..=MAX_ID_LEN)?;
 
         for (key, address) in [("metrics.prometheus", &self.metrics.prometheus), ("api.addr", &self.api.addr)] {
             let has_port = address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());

@@ -1,6 +1,7 @@
 //! A router's configuration, and the files that it names.
 
 mod file;
+mod gateway;
 mod key_change;
 mod settings;
 #[cfg(test)]
@@ -60,6 +61,24 @@ impl Config {
     }
 }
 
+/// Every role of one configuration file.
+pub struct Roles {
+    pub config: Config,
+    pub router: Option<Setup>,
+    pub gateway: Option<(fulmar_gateway::Config, fulmar_gateway::Supply)>,
+}
+
+impl Roles {
+    /// Reads and validates the configuration and every file that it names.
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let config = Config::load(path)?;
+        let router = config.has_router().then(|| Setup::complete(path, config.clone())).transpose().or_bad_input()?;
+        let supply = config.gateway.as_ref().map(|gateway| gateway::supply(gateway, router.as_ref())).transpose();
+        let supply = supply.with_context(|| path.display().to_string()).or_bad_input()?;
+        Ok(Self { gateway: config.gateway.clone().zip(supply), config, router })
+    }
+}
+
 /// All that a router is started from.
 pub struct Setup {
     /// The configuration file.
@@ -81,6 +100,7 @@ impl Setup {
 
     fn complete(path: &Path, config: Config) -> anyhow::Result<Self> {
         let in_file = |key: &str| format!("{}: {key}", path.display());
+        ensure!(config.has_router(), "{}: it is missing, so this file has no router", in_file("general.id"));
         let topology = Topology::load(&config.general.config_dir.join("topology.json"))?;
         let view = topology.router(&config.general.id)?;
         for interface in config.links.keys() {

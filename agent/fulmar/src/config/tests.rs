@@ -72,7 +72,7 @@ fn upstreams_file_is_read_as_it_is_and_as_windows_saves_it() {
     let config = Config::parse(UPSTREAM).unwrap();
     assert_eq!((config.log.console.level, config.log.console.format), (LogLevel::Debug, LogFormat::Json));
     assert_eq!((config.router.receive_buffer_size, config.router.dispatched_port_start), (65536, Some(1024)));
-    assert_eq!(config.router.bfd.desired_min_tx_interval, Duration::from_millis(200));
+    assert_eq!(config.router.bfd.options().desired_min_tx_interval, Duration::from_millis(200));
 
     let dir = TempDir::new().unwrap();
     fs::write(dir.path().join("br.toml"), format!("\u{feff}{}", UPSTREAM.replace('\n', " \r\n"))).unwrap();
@@ -162,7 +162,11 @@ fn the_keys_reach_the_pipeline() {
     let links: Vec<_> = settings.links.iter().map(|link| (link.id, link.interfaces.len(), link.shaping)).collect();
     let expected = [
         (LinkId::Internal, 0, Some(Shaping::new(Bandwidth::from_mbps(1000)))),
-        (external(1), 1, Some(Shaping { rate: Bandwidth::from_mbps(10), queue: second / 500, overhead: 0 })),
+        (
+            external(1),
+            1,
+            Some(Shaping { rate: Bandwidth::from_mbps(10), queue: second / 500, overhead: 0, kernel_traffic: true }),
+        ),
         (external(2), 1, None),
         (external(3), 1, None),
         (LinkId::Sibling("192.0.2.2:30042".parse().unwrap()), 2, None),

@@ -10,7 +10,7 @@ use anyhow::{Context, bail};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
-use super::{Instance, Status};
+use super::{Instance, Report};
 
 const STATUS_REQUEST: &str = "status\n";
 const REQUEST_LIMIT: u64 = 256;
@@ -45,7 +45,7 @@ impl Drop for Listener {
 }
 
 /// Answers one client, without holding up the agent.
-pub fn answer(client: UnixStream, status: Status) {
+pub fn answer(client: UnixStream, status: Report) {
     tokio::spawn(tokio::time::timeout(PATIENCE, async move {
         let (mut client, mut request) = (BufReader::new(client.take(REQUEST_LIMIT)), String::new());
         client.read_line(&mut request).await?;
@@ -57,11 +57,11 @@ pub fn answer(client: UnixStream, status: Status) {
 }
 
 /// Asks a running agent for its status.
-pub fn request_status(instance: &Instance) -> anyhow::Result<Status> {
+pub fn request_status(instance: &Instance) -> anyhow::Result<Report> {
     let path = instance.control_socket();
     let mut agent = match std::os::unix::net::UnixStream::connect(&path) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
-            bail!("the agent of router {:?} is not running in this network namespace as this user", instance.id())
+            bail!("the agent of {instance} is not running in this network namespace as this user")
         }
         agent => agent.with_context(|| format!("cannot reach the agent at {}", path.display()))?,
     };

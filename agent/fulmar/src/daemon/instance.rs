@@ -1,4 +1,4 @@
-//! What tells one running router from another on this machine: its network namespace and its id.
+//! What tells one running agent from another on this machine: its network namespace, its id and its AS.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
@@ -9,13 +9,16 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use fulmar_dataplane::xdp::Pins;
+use fulmar_router::topology::Topology;
 use nix::unistd::geteuid;
 
 use crate::config::Config;
+use crate::exit::OrBadInput;
 
 /// The places of one router's lock, control socket and pins.
 pub struct Instance {
     id: String,
+    role: &'static str,
     /// Unique on this machine, and fit for a file name in the BPF file system.
     name: String,
     runtime_dir: PathBuf,
@@ -23,14 +26,39 @@ pub struct Instance {
 }
 
 impl Instance {
+    /// Routers of different ASes may have the same id, so this reads the topology too.
     pub fn new(config: &Config) -> anyhow::Result<Self> {
-        let id = config.general.id.clone();
+        let isd_as = match &config.gateway {
+            Some(gateway) => gateway.listen.isd_as,
+            None => Topology::load(&config.general.config_dir.join("topology.json")).or_bad_input()?.isd_as,
+        };
+        let mut instance = Self::of_any_as(config)?;
+        instance.name += &format!("{:x}", isd_as.0);
+        Ok(instance)
+    }
+
+    /// The instance that is running. That needs no topology, which may be just what a reload has refused.
+    pub fn running(config: &Config) -> anyhow::Result<Self> {
+        let any = Self::of_any_as(config)?;
+        let files = fs::read_dir(&any.runtime_dir).into_iter().flatten().flatten();
+        let name = |file: fs::DirEntry| Some(file.file_name().to_str()?.strip_suffix(".sock")?.to_owned());
+        let ours = |name: &String| name.strip_prefix(&any.name).is_some_and(|isd_as| !isd_as.contains('-'));
+        match <[String; 1]>::try_from(files.filter_map(name).filter(ours).collect::<Vec<_>>()) {
+            Ok([name]) => Self::new(config).or(Ok(Self { name, ..any })),
+            Err(_) => Self::new(config),
+        }
+    }
+
+    fn of_any_as(config: &Config) -> anyhow::Result<Self> {
+        let gateway = config.gateway.as_ref().filter(|_| !config.has_router());
+        let id = gateway.map_or(&config.general.id, |gateway| &gateway.device).clone();
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
         let escaped = id.bytes().map(|byte| if plain(byte) { char::from(byte).into() } else { format!("%{byte:02x}") });
         let namespace = namespace_cookie().context("cannot identify this network namespace")?;
         Ok(Self {
-            name: format!("{namespace}-{}", escaped.collect::<String>()),
+            name: format!("{namespace}-{}-", escaped.collect::<String>()),
             id,
+            role: if gateway.is_some() { "gateway" } else { "router" },
             runtime_dir: config.agent.runtime_dir.clone().unwrap_or_else(default_runtime_dir),
             pin_dir: config.xdp.pin_dir.clone(),
         })
@@ -69,9 +97,15 @@ impl Instance {
         let file = File::create(dir.join(format!("{}.lock", self.name))).with_context(unusable)?;
         match file.try_lock() {
             Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => bail!("the agent of router {:?} is running here; stop it first", self.id),
+            Err(TryLockError::WouldBlock) => bail!("the agent of {self} is running here; stop it first"),
             Err(TryLockError::Error(error)) => Err(error).with_context(unusable),
         }
+    }
+}
+
+impl std::fmt::Display for Instance {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {:?}", self.role, self.id)
     }
 }
 

@@ -1,4 +1,4 @@
-//! `fulmar run`: starts the router, and serves its signals and control socket.
+//! `fulmar run`: starts the roles, and serves their signals and control socket.
 
 pub mod control;
 mod http;
@@ -12,15 +12,17 @@ pub mod status;
 use std::time::Duration;
 
 use fulmar_dataplane::xdp;
+use fulmar_gateway::Gateway;
+use futures_util::future::OptionFuture;
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use instance::Instance;
-pub use status::Status;
+pub use status::{Report, Status};
 
 use self::log::LogControl;
 use self::router::Router;
-use crate::config::Setup;
+use crate::config::Roles;
 
 /// How often the daemon looks at the clock, and at neighbours that have gone stale.
 const TICK: Duration = Duration::from_secs(1);
@@ -48,22 +50,30 @@ pub struct Options {
     scmp_zero_key: bool,
 }
 
-/// Runs the router until SIGTERM or SIGINT. An XDP program goes on forwarding afterwards.
-pub async fn run(setup: Setup, options: Options) -> anyhow::Result<()> {
+/// Runs the roles until SIGTERM or SIGINT. An XDP program goes on forwarding afterwards.
+pub async fn run(roles: Roles, options: Options) -> anyhow::Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let log = LogControl::start(&setup.config.log);
-    if options.engine == Engine::Xdp {
+    let log = LogControl::start(&roles.config.log);
+    let uses_xdp = roles.router.is_some() && options.engine == Engine::Xdp;
+    if uses_xdp {
         xdp::check_privileges()?;
     }
     if options.scmp_zero_key {
         tracing::warn!("--scmp-zero-key: anybody can forge this router's SCMP tags");
     }
-    let (instance, isd_as) = (Instance::new(&setup.config)?, setup.topology.isd_as);
+    let instance = Instance::new(&roles.config)?;
     let _lock = instance.lock()?;
     let control = control::Listener::bind(&instance)?;
-    let mut router = Router::start(setup, options, &instance, log).await?;
-    tracing::info!(id = instance.id(), %isd_as, "ready");
+
+    // The gateway comes first because it leaves nothing behind if the router then fails.
+    let offset = roles.config.agent.clock_offset;
+    let gateway =
+        OptionFuture::from(roles.gateway.map(async |(config, supply)| Gateway::start(&config, supply, offset).await));
+    let mut gateway = gateway.await.transpose()?;
+    let router = OptionFuture::from(roles.router.map(|setup| Router::start(setup, options, &instance, log)));
+    let mut router = router.await.transpose()?;
+    tracing::info!(id = instance.id(), "ready");
 
     let mut tick = tokio::time::interval(TICK);
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -72,27 +82,29 @@ pub async fn run(setup: Setup, options: Options) -> anyhow::Result<()> {
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            _ = hangup.recv() => router.reload().await,
+            _ = hangup.recv() => match &mut router {
+                Some(router) => router.reload().await,
+                None => tracing::error!("reload refused: a change to [gateway] takes a restart"),
+            },
             Ok(client) = control.accept() => {
-                match router.status() {
-                    Ok(status) => control::answer(client, status),
+                match router.as_ref().map(Router::status).transpose() {
+                    Ok(router) => control::answer(client, Report { router, gateway: gateway.as_ref().map(Gateway::status) }),
                     Err(error) => tracing::error!("{error:#}"),
                 }
                 continue;
             }
-            () = router.changed() => tokio::time::sleep(SETTLE).await,
+            Some(error) = OptionFuture::from(gateway.as_mut().map(Gateway::failed)) => return Err(error.into()),
+            Some(()) = OptionFuture::from(router.as_mut().map(Router::changed)) => tokio::time::sleep(SETTLE).await,
             _ = tick.tick() => {}
         }
         // The router goes on with what it has, and says so once.
+        let Some(router) = &mut router else { continue };
         let failure = router.update().await.err().map(|error| format!("{error:#}"));
         if let Some(failure) = failure.as_ref().filter(|_| failure != last_failure) {
             tracing::error!("{failure}");
         }
         last_failure = failure;
     }
-    match options.engine {
-        Engine::Xdp => tracing::info!("stopping; XDP goes on forwarding until `fulmar detach`"),
-        Engine::Socket => tracing::info!("stopping"),
-    }
+    tracing::info!("stopping{}", if uses_xdp { "; XDP goes on forwarding until `fulmar detach`" } else { "" });
     Ok(())
 }

@@ -55,6 +55,7 @@ impl Plan {
             ("router.num_processors", old.router.num_processors == new.router.num_processors),
             ("router.receive_buffer_size", old.router.receive_buffer_size == new.router.receive_buffer_size),
             ("router.send_buffer_size", old.router.send_buffer_size == new.router.send_buffer_size),
+            ("[gateway]", old.gateway == new.gateway),
             ("xdp.mode", old.xdp.mode == new.xdp.mode),
             ("xdp.pin_dir", old.xdp.pin_dir == new.xdp.pin_dir),
             ("agent.runtime_dir", old.agent.runtime_dir == new.agent.runtime_dir),

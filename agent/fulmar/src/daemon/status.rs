@@ -12,6 +12,15 @@ use serde::{Deserialize, Serialize};
 use super::Engine;
 use super::observed::{Observed, Reloads};
 
+/// The status of each role that runs.
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub router: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<fulmar_gateway::Status>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Status {
     pub id: String,

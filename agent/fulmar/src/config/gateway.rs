@@ -1,0 +1,45 @@
+//! The gateway role's files.
+
+use anyhow::{Context, ensure};
+use fulmar_endhost::source::{Daemon, Granted, PathSource, ReservationSource, TrustDomain};
+use fulmar_gateway::{Config, Supply};
+
+use super::Setup;
+
+/// Opens a gateway's sources, and checks that they, and the router on the same host if there is one, fit it.
+pub fn supply(config: &Config, router: Option<&Setup>) -> anyhow::Result<Supply> {
+    if let Some(router) = router {
+        let (ours, its) = (config.listen.isd_as, router.topology.isd_as);
+        ensure!(ours == its, "gateway.listen is in {ours}, and this host's router in {its}; they must be in one AS");
+        for remote in router.links().iter().filter_map(|link| link.remote) {
+            config.check_underlay(remote.ip())?;
+        }
+    }
+
+    let mut reservations = Vec::<Box<dyn ReservationSource>>::new();
+    let paths: Box<dyn PathSource> = if let Some(file) = &config.network {
+        let domain = TrustDomain::load(file).context("gateway.network")?;
+        for (name, peer) in &config.peers {
+            let known = domain.peers().iter().any(|known| known.isd_as == peer.address.isd_as);
+            ensure!(
+                known,
+                "{} has no route to the peer {name:?} in {}; run `fulmar init` again",
+                file.display(),
+                peer.address.isd_as
+            );
+        }
+        reservations.push(Box::new(domain.clone()));
+        Box::new(domain)
+    } else {
+        Box::new(Daemon::new(config.daemon.as_deref().unwrap_or_default(), config.listen.isd_as))
+    };
+    if let Some(folder) = &config.reservations {
+        ensure!(
+            folder.is_dir(),
+            "gateway.reservations: {} is no folder; make it, and put granted files there",
+            folder.display()
+        );
+        reservations.push(Box::new(Granted::new(folder.clone())));
+    }
+    Ok(Supply::new(paths, reservations))
+}

@@ -1,0 +1,173 @@
+//! The `[gateway]` table.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use fulmar_wire::ScionSocketAddr;
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::Rule;
+
+const MAX_PEERS: usize = 64;
+/// Of prefixes, addresses or rules in one list.
+const MAX_LIST: usize = 256;
+const MAX_DEVICE_NAME: usize = 15;
+
+/// A gateway's configuration.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// Its own SCION address.
+    pub listen: ScionSocketAddr,
+    /// The name of its TUN device.
+    #[serde(default = "default_device")]
+    pub device: String,
+    /// Addresses to put on that device.
+    #[serde(default)]
+    pub addresses: Vec<IpNet>,
+    /// This site's prefixes. Peers may send to no others.
+    pub prefixes: Vec<IpNet>,
+    /// The file that paths and standing reservations are minted from.
+    pub network: Option<PathBuf>,
+    /// The address of the SCION daemon that paths come from.
+    pub daemon: Option<String>,
+    /// A folder of granted reservations.
+    pub reservations: Option<PathBuf>,
+    /// The other sites, by name.
+    pub peers: BTreeMap<String, PeerConfig>,
+}
+
+fn default_device() -> String {
+    "fulmar0".to_owned()
+}
+
+/// Another site.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PeerConfig {
+    /// Its gateway's SCION address.
+    pub address: ScionSocketAddr,
+    /// What is routed to it, and the only sources that it may send from.
+    pub prefixes: Vec<IpNet>,
+    /// A packet that matches any of these gets the reservation.
+    #[serde(default)]
+    pub reserve: Vec<Rule>,
+}
+
+/// What is wrong with a gateway's configuration.
+#[derive(Debug, thiserror::Error)]
+#[error("gateway.{key}: {problem}")]
+pub struct ConfigError {
+    key: String,
+    problem: String,
+}
+
+fn require(holds: bool, key: &str, problem: impl FnOnce() -> String) -> Result<(), ConfigError> {
+    if holds { Ok(()) } else { Err(ConfigError { key: key.to_owned(), problem: problem() }) }
+}
+
+fn limit(key: &str, len: usize, least: usize, most: usize) -> Result<(), ConfigError> {
+    require((least..=most).contains(&len), key, || {
+        format!("it has {len} entries, and must have from {least} to {most}")
+    })
+}
+
+impl Config {
+    /// Checks what its types cannot.
+    pub fn validate(&self) -> Result<(), ConfigError> {
+        let Self { listen, device, .. } = self;
+        require(!listen.ip.is_unspecified() && listen.port != 0, "listen", || {
+            "peers need its address and port in full".into()
+        })?;
+        let plain = device.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        require(plain && (1..=MAX_DEVICE_NAME).contains(&device.len()), "device", || {
+            format!("{device:?} is no name of up to {MAX_DEVICE_NAME} letters, digits, hyphens and underscores")
+        })?;
+        require(self.network.is_some() != self.daemon.is_some(), "network", || {
+            "paths come from either a network file or gateway.daemon; set one of the two".into()
+        })?;
+        limit("addresses", self.addresses.len(), 0, MAX_LIST)?;
+        limit("peers", self.peers.len(), 1, MAX_PEERS)?;
+
+        let mut claimed = Vec::new();
+        claim("prefixes".to_owned(), &self.prefixes, &mut claimed)?;
+        for (index, (name, peer)) in self.peers.iter().enumerate() {
+            let key = |field| format!("peers.{}.{field}", name.escape_debug());
+            require(peer.address.isd_as != listen.isd_as, &key("address"), || "a peer must be in another AS".into())?;
+            let twin = self.peers.iter().take(index).find(|(_, other)| other.address == peer.address);
+            require(twin.is_none(), &key("address"), || "another peer has it too".into())?;
+            claim(key("prefixes"), &peer.prefixes, &mut claimed)?;
+            limit(&key("reserve"), peer.reserve.len(), 0, MAX_LIST)?;
+        }
+        self.check_underlay(listen.ip)
+    }
+
+    /// Refuses a peer's prefix that would route the tunnel's own packets to or from `ip` into the tunnel.
+    pub fn check_underlay(&self, ip: IpAddr) -> Result<(), ConfigError> {
+        for (name, peer) in &self.peers {
+            for prefix in &peer.prefixes {
+                require(!prefix.contains(&ip), &format!("peers.{}.prefixes", name.escape_debug()), || {
+                    format!("{prefix} contains {ip}, which the tunnel itself runs over; use a narrower prefix")
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Adds a site's prefixes to those of the others, with which none may overlap.
+fn claim(key: String, prefixes: &[IpNet], claimed: &mut Vec<(IpNet, String)>) -> Result<(), ConfigError> {
+    limit(&key, prefixes.len(), 1, MAX_LIST)?;
+    for &prefix in prefixes {
+        require(prefix == prefix.trunc(), &key, || {
+            format!("{prefix} has host bits set; did you mean {}?", prefix.trunc())
+        })?;
+        for (other, owner) in &*claimed {
+            require(!prefix.contains(other) && !other.contains(&prefix), &key, || {
+                format!("{prefix} overlaps {other} of gateway.{owner}; each address must belong to one site")
+            })?;
+        }
+        claimed.push((prefix, key.clone()));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GOOD: &str = r#"
+        listen = "1-ff00:0:111,10.0.1.1:30256"
+        prefixes = ["192.168.1.0/24"]
+        network = "network.json"
+        peers.b = { address = "1-ff00:0:112,10.0.2.1:30256", prefixes = ["192.168.2.0/24"] }
+        peers.c = { address = "1-ff00:0:113,10.0.3.1:30256", prefixes = ["fd03::/64"] }
+    "#;
+
+    #[test]
+    fn each_fault_is_refused_by_its_key() {
+        let check = |text: &str| toml::from_str::<Config>(text).unwrap().validate().map_err(|error| error.to_string());
+        assert_eq!(check(GOOD), Ok(()));
+        for (good, bad, expected) in [
+            (
+                "192.168.2.0/24",
+                "192.168.0.0/16",
+                "peers.b.prefixes: 192.168.0.0/16 overlaps 192.168.1.0/24 of gateway.prefixes",
+            ),
+            ("fd03::/64", "192.168.2.128/25", "overlaps 192.168.2.0/24 of gateway.peers.b.prefixes"),
+            ("192.168.2.0/24", "192.168.2.1/24", "did you mean 192.168.2.0/24?"),
+            ("192.168.2.0/24", "10.0.0.0/8", "contains 10.0.1.1"),
+            ("\"fd03::/64\"", "", "peers.c.prefixes: it has 0 entries"),
+            ("113,10.0.3.1", "112,10.0.2.1", "peers.c.address: another peer"),
+            ("0:112", "0:111", "peers.b.address: a peer must be in another AS"),
+            ("10.0.1.1", "0.0.0.0", "gateway.listen"),
+            ("network =", "daemon = 'localhost:30255'\nnetwork =", "set one of the two"),
+            ("network =", "device = 'tun%d'\nnetwork =", "gateway.device"),
+        ] {
+            let error = check(&GOOD.replace(good, bad)).unwrap_err();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+}

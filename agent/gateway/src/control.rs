@@ -1,0 +1,123 @@
+//! The two threads that renew and probe. They are apart because a source can take seconds to answer.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use fulmar_endhost::SendBatch;
+use fulmar_wire::IsdAs;
+use fulmar_wire::tunnel::{Frame, PROBE_INTERVAL};
+
+use crate::device::LEAST_MTU;
+use crate::health::{Health, State};
+use crate::site::{Peer, Site};
+use crate::supply::Supply;
+
+const SUPPLY_INTERVAL: Duration = Duration::from_secs(1);
+
+pub fn supply(site: &Site, mut supply: Supply) -> ! {
+    loop {
+        let mut room = None::<u16>;
+        for peer in &site.peers {
+            let offers = supply.offers(peer.config.address.isd_as, site.now());
+            room = offers.iter().map(|offer| offer.ip_mtu([site.address, peer.config.address])).chain(room).min();
+            let mut health = peer.health();
+            health.offer(offers);
+            publish(peer, &health);
+        }
+        // One MTU fits every path, so that no connection notices a change of path.
+        if let Some(mtu) = room.map(|room| room.max(LEAST_MTU))
+            && site.mtu.swap(mtu, Relaxed) != mtu
+            && let Err(error) = site.device.tun.set_mtu(mtu)
+        {
+            tracing::warn!("cannot set the MTU of {} to {mtu}: {error}", site.device.name);
+        }
+        std::thread::sleep(SUPPLY_INTERVAL);
+    }
+}
+
+fn publish(peer: &Peer, health: &Health) {
+    let (new, old) = (health.choice(), peer.choice.load());
+    let same = new
+        .as_ref()
+        .zip(old.as_deref())
+        .is_some_and(|(new, old)| Arc::ptr_eq(&new.offer, &old.offer) && new.reserved == old.reserved);
+    if !same {
+        peer.choice.store(new.map(Arc::new));
+    }
+}
+
+/// What the log last said about a peer.
+#[derive(Clone, PartialEq)]
+struct Told {
+    state: State,
+    path: Option<String>,
+    culprit: Option<IsdAs>,
+}
+
+pub fn probe(site: &Site) -> ! {
+    let mut batch = SendBatch::new();
+    let mut told = vec![Told { state: State::Unreachable, path: None, culprit: None }; site.peers.len()];
+    loop {
+        for (peer, told) in site.peers.iter().zip(&mut told) {
+            let news = probe_peer(site, peer, &mut batch);
+            if news.state != told.state || (news != *told && news.state != State::Unreachable) {
+                announce(peer, &news);
+            }
+            *told = news;
+        }
+        std::thread::sleep(PROBE_INTERVAL);
+    }
+}
+
+fn probe_peer(site: &Site, peer: &Peer, batch: &mut SendBatch) -> Told {
+    let (mut health, now) = (peer.health(), Instant::now());
+    health.review(now);
+    publish(peer, &health);
+    let mut told =
+        Told { state: health.state(now), path: health.choice().map(|choice| choice.offer.describe()), culprit: None };
+    let probes = health.probes();
+    let search = health.locator().map(|(offer, locator)| {
+        told.culprit = locator.culprit(&offer.path);
+        (locator.requests(&offer.path, [site.address, peer.config.address], site.now()), offer.path.next_hop())
+    });
+    drop(health);
+
+    // Only the first probe asks for a reserved answer, which keeps the peer's reservation for its traffic.
+    for (index, (choice, token)) in probes.iter().enumerate() {
+        site.signal(batch, site.flow(peer, choice), Frame::Probe(*token, index == 0), choice.offer.path.next_hop());
+    }
+    if let Some((requests, next_hop)) = search {
+        for request in requests {
+            // One that cannot be sent is as good as lost, and the next round repeats it.
+            let _ =
+                batch.push_with(|mut buffer| buffer.write(&request)).and_then(|()| site.socket.send(batch, next_hop));
+        }
+    }
+    told
+}
+
+fn announce(peer: &Peer, told: &Told) {
+    let (peer, wants_reservation, path) = (&peer.name, !peer.config.reserve.is_empty(), told.path.as_deref());
+    match (told.state, told.culprit) {
+        (State::Reserved, _) => tracing::info!(peer, path, "the peer is reached over reservations"),
+        (State::BestEffort, _) if wants_reservation => {
+            tracing::warn!(peer, path, "there is no reservation; nothing is protected")
+        }
+        (State::BestEffort, _) => tracing::info!(peer, path, "the peer is reached"),
+        (State::Fallback, None) => {
+            tracing::warn!(
+                peer,
+                path,
+                "reserved packets do not get through; falling back to the standard path, unprotected"
+            );
+        }
+        (State::Fallback, Some(culprit)) => tracing::warn!(
+            peer,
+            path,
+            "reserved packets vanish at {culprit}, whose router lacks Hummingbird or refuses its reservation"
+        ),
+        (State::Unreachable, _) => tracing::warn!(peer, "the peer does not answer on any path"),
+    }
+}

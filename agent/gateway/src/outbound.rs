@@ -1,0 +1,220 @@
+//! From the TUN device to the peers.
+
+use std::collections::VecDeque;
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use fulmar_endhost::{Flow, MAX_PACKET_LEN, Pacer, SendBatch};
+use fulmar_wire::tunnel::{self, Frame};
+use fulmar_wire::{Bandwidth, UDP_HEADER_LEN, UnixTime};
+use nix::poll::{PollFd, PollFlags, ppoll};
+use tun_rs::{IDEAL_BATCH_SIZE, VIRTIO_NET_HDR_LEN};
+
+use crate::health::Choice;
+use crate::site::{Peer, Refusal, Site, covers};
+use crate::{GatewayError, ip};
+
+/// Traffic that outruns its reservation waits this long at most. With no queue at all, TCP could not fill it.
+const QUEUE_TIME: Duration = Duration::from_millis(20);
+/// So many packets may wait whatever the rate.
+const LEAST_QUEUE: usize = 4;
+/// How many reads of the device go before a look at the queues.
+const TURN: usize = 16;
+
+pub fn run(site: &Site) -> GatewayError {
+    let mut wire =
+        Wire { site, batch: SendBatch::new(), next_hop: None, frame: Vec::new(), number: 0, now: site.now() };
+    let mut lanes: Vec<_> = site.peers.iter().map(Lane::new).collect();
+    let mut whole = vec![0; VIRTIO_NET_HDR_LEN + usize::from(u16::MAX)];
+    let (mut packets, mut lens) = (vec![vec![0; MAX_PACKET_LEN]; IDEAL_BATCH_SIZE], [0; IDEAL_BATCH_SIZE]);
+    loop {
+        let due = lanes.iter().filter_map(Lane::due).min();
+        let timeout = due.map(|due| due.saturating_duration_since(Instant::now()).into());
+        // An interruption is only an early wake-up.
+        let _ = ppoll(&mut [PollFd::new(site.device.tun.as_fd(), PollFlags::POLLIN)], timeout, None);
+
+        let (now, mtu) = (Instant::now(), site.mtu.load(Relaxed));
+        wire.now = site.now();
+        lanes.iter_mut().for_each(|lane| lane.begin(&mut wire, now));
+        for _ in 0..TURN {
+            let count = match site.device.tun.recv_multiple(&mut whole, &mut packets, &mut lens, 0) {
+                Ok(count) => count,
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => break,
+                Err(error) if error.raw_os_error().is_some() => return site.device.failure(error),
+                // What the library could not segment.
+                Err(_) => {
+                    site.refuse(Refusal::Malformed);
+                    continue;
+                }
+            };
+            for (packet, &len) in packets.iter_mut().zip(&lens).take(count) {
+                if let Err(refusal) = route(&mut wire, &mut lanes, &mut packet[..len], mtu, now) {
+                    site.refuse(refusal);
+                }
+            }
+        }
+        wire.flush();
+    }
+}
+
+fn route(
+    wire: &mut Wire<'_>,
+    lanes: &mut [Lane<'_>],
+    packet: &mut [u8],
+    mtu: u16,
+    now: Instant,
+) -> Result<(), Refusal> {
+    let summary = ip::inspect(packet, mtu).ok_or(Refusal::Malformed)?;
+    // The kernel greets every new device with multicast, which is nobody's loss.
+    if summary.destination.is_multicast() {
+        return Ok(());
+    }
+    let lane = lanes
+        .iter_mut()
+        .find(|lane| covers(&lane.peer.config.prefixes, summary.destination))
+        .ok_or(Refusal::NoRoute)?;
+    let wants_reservation = lane.peer.config.reserve.iter().any(|rule| rule.matches(&summary));
+    lane.send(wire, packet, wants_reservation, now)
+}
+
+/// The socket, and the batch that is being filled for it.
+struct Wire<'a> {
+    site: &'a Site,
+    batch: SendBatch,
+    next_hop: Option<SocketAddr>,
+    frame: Vec<u8>,
+    /// Of the last packet that was split.
+    number: u16,
+    now: UnixTime,
+}
+
+/// The lengths of the one or two frame bodies that carry a packet.
+fn parts(flow: &Flow, len: usize) -> (usize, Option<usize>) {
+    if len + tunnel::HEADER_LEN <= flow.max_payload() { (len, None) } else { (len / 2, Some(len - len / 2)) }
+}
+
+impl Wire<'_> {
+    fn carry(&mut self, flow: &mut Flow, next_hop: SocketAddr, packet: &[u8]) -> Result<(), Refusal> {
+        let (first, Some(_)) = parts(flow, packet.len()) else {
+            return self.push(flow, next_hop, Frame::Packet(packet));
+        };
+        self.number = self.number.wrapping_add(1);
+        self.push(flow, next_hop, Frame::Head(self.number, &packet[..first]))?;
+        self.push(flow, next_hop, Frame::Tail(self.number, &packet[first..]))
+    }
+
+    fn push(&mut self, flow: &mut Flow, next_hop: SocketAddr, frame: Frame<'_>) -> Result<(), Refusal> {
+        if self.batch.is_full() || self.next_hop != Some(next_hop) {
+            self.flush();
+        }
+        self.next_hop = Some(next_hop);
+        frame.write(&mut self.frame);
+        self.batch.push_with(|buffer| flow.build(self.now, &self.frame, buffer)).map_err(|_| Refusal::NoPath)
+    }
+
+    fn flush(&mut self) {
+        if self.next_hop.take().is_some_and(|next_hop| self.site.socket.send(&mut self.batch, next_hop).is_err()) {
+            self.site.refuse(Refusal::Undeliverable);
+        }
+    }
+}
+
+/// The way to one peer.
+struct Lane<'a> {
+    peer: &'a Peer,
+    choice: Option<Arc<Choice>>,
+    plain: Option<(Flow, SocketAddr)>,
+    reserved: Option<Flow>,
+    rate: Bandwidth,
+    pacer: Pacer,
+    waiting: VecDeque<Vec<u8>>,
+    waiting_bytes: usize,
+}
+
+impl<'a> Lane<'a> {
+    fn new(peer: &'a Peer) -> Self {
+        let (rate, waiting) = (Bandwidth::ZERO, VecDeque::new());
+        let pacer = Pacer::new(rate, Instant::now());
+        Self { peer, choice: None, plain: None, reserved: None, rate, pacer, waiting, waiting_bytes: 0 }
+    }
+
+    fn due(&self) -> Option<Instant> {
+        (!self.waiting.is_empty()).then(|| self.pacer.ready_at())
+    }
+
+    /// Takes up a new path or new reservations, and sends what has waited long enough.
+    fn begin(&mut self, wire: &mut Wire<'_>, now: Instant) {
+        let current = self.peer.choice.load();
+        if current.as_ref().map(Arc::as_ptr) != self.choice.as_ref().map(Arc::as_ptr) {
+            self.choice.clone_from(&current);
+            self.rebuild(wire.site);
+        }
+        while let Some(len) = self.waiting.front().map(Vec::len)
+            && (self.reserved.is_none() || self.admit(len, now))
+            && let Some(packet) = self.waiting.pop_front()
+        {
+            self.waiting_bytes -= len;
+            self.transmit(wire, &packet, true).unwrap_or_else(|refusal| wire.site.refuse(refusal));
+        }
+    }
+
+    fn rebuild(&mut self, site: &Site) {
+        let flow = |choice: &Choice| {
+            site.flow(self.peer, choice).inspect_err(|error| tracing::warn!(peer = self.peer.name, "{error}")).ok()
+        };
+        let choice = self.choice.as_deref();
+        self.plain = choice.and_then(|choice| {
+            flow(&Choice { reserved: false, ..choice.clone() }).zip(Some(choice.offer.path.next_hop()))
+        });
+        self.reserved = choice.filter(|choice| choice.reserved).and_then(flow);
+
+        let bought = choice.and_then(|choice| choice.offer.bandwidth()).unwrap_or_default();
+        let probes = self.reserved.as_ref().map(|flow| tunnel::probe_rate(flow.packet_len(0) - UDP_HEADER_LEN));
+        self.rate = Bandwidth::from_bps(bought.bps().saturating_sub(probes.unwrap_or_default().bps()));
+        self.reserved.take_if(|_| self.rate == Bandwidth::ZERO);
+        // The debt carries over, as it does in the routers' policers.
+        self.pacer = Pacer::new(self.rate, self.pacer.ready_at());
+    }
+
+    fn admit(&mut self, len: usize, now: Instant) -> bool {
+        let Some(flow) = &self.reserved else { return false };
+        let packet_len = |body| flow.packet_len(body + tunnel::HEADER_LEN);
+        let (first, second) = parts(flow, len);
+        self.pacer.admit(now, packet_len(first) + second.map_or(0, |second| Pacer::charge(packet_len(second)) as usize))
+    }
+
+    fn send(
+        &mut self,
+        wire: &mut Wire<'_>,
+        packet: &[u8],
+        wants_reservation: bool,
+        now: Instant,
+    ) -> Result<(), Refusal> {
+        if !wants_reservation || self.reserved.is_none() {
+            return self.transmit(wire, packet, false);
+        }
+        if self.waiting.is_empty() && self.admit(packet.len(), now) {
+            return self.transmit(wire, packet, true);
+        }
+        if self.waiting.len() >= LEAST_QUEUE && Bandwidth::of(self.waiting_bytes as u64, QUEUE_TIME) >= self.rate {
+            self.peer.excess.count();
+            return self.transmit(wire, packet, false);
+        }
+        self.waiting_bytes += packet.len();
+        self.waiting.push_back(packet.to_vec());
+        Ok(())
+    }
+
+    fn transmit(&mut self, wire: &mut Wire<'_>, packet: &[u8], reserved: bool) -> Result<(), Refusal> {
+        let (plain, next_hop) = self.plain.as_mut().ok_or(Refusal::NoPath)?;
+        let (flow, counter) = match self.reserved.as_mut().filter(|_| reserved) {
+            Some(flow) => (flow, &self.peer.reserved),
+            None => (plain, &self.peer.best_effort),
+        };
+        wire.carry(flow, *next_hop, packet).inspect(|()| counter.count())
+    }
+}

@@ -1,0 +1,142 @@
+//! What a gateway's threads share.
+
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use arc_swap::ArcSwapOption;
+use fulmar_endhost::{Flow, FlowError, SendBatch, Socket};
+use fulmar_wire::tunnel::Frame;
+use fulmar_wire::{ClockOffset, ScionSocketAddr, UnixTime};
+use ipnet::IpNet;
+
+use crate::config::{Config, PeerConfig};
+use crate::device::{Device, LEAST_MTU};
+use crate::health::{Choice, Health};
+
+#[derive(Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn count(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// Why a packet was not carried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// It came from a SCION address that is no peer's.
+    UnknownPeer,
+    /// It is no valid SCION packet, frame or IP packet.
+    Malformed,
+    /// Its source is outside the prefixes of the site that it came from.
+    ForeignSource,
+    /// Its destination is outside this site's prefixes.
+    ForeignDestination,
+    /// Its destination is in no peer's prefixes.
+    NoRoute,
+    /// No path to its peer is known, or none that it fits.
+    NoPath,
+    /// The kernel would not take it.
+    Undeliverable,
+}
+
+impl Refusal {
+    pub const NAMES: [&str; 7] =
+        ["unknown_peer", "malformed", "foreign_source", "foreign_destination", "no_route", "no_path", "undeliverable"];
+}
+
+pub struct Peer {
+    pub name: String,
+    pub config: PeerConfig,
+    health: Mutex<Health>,
+    /// The health's choice, where the packet threads read it without a lock.
+    pub choice: ArcSwapOption<Choice>,
+    pub reserved: Counter,
+    pub best_effort: Counter,
+    /// Matched a rule, and went as best effort because the reservation was full.
+    pub excess: Counter,
+    pub received: Counter,
+}
+
+impl Peer {
+    pub fn health(&self) -> MutexGuard<'_, Health> {
+        self.health.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Site {
+    pub address: ScionSocketAddr,
+    pub prefixes: Vec<IpNet>,
+    pub peers: Vec<Peer>,
+    pub socket: Socket,
+    pub device: Device,
+    pub mtu: AtomicU16,
+    pub refused: [Counter; Refusal::NAMES.len()],
+    clock_offset: ClockOffset,
+}
+
+pub fn covers(prefixes: &[IpNet], ip: IpAddr) -> bool {
+    prefixes.iter().any(|prefix| prefix.contains(&ip))
+}
+
+impl Site {
+    pub fn new(config: &Config, socket: Socket, device: Device, clock_offset: ClockOffset) -> Self {
+        let peer = |(name, config): (&String, &PeerConfig)| Peer {
+            name: name.clone(),
+            config: config.clone(),
+            health: Mutex::default(),
+            choice: ArcSwapOption::empty(),
+            reserved: Counter::default(),
+            best_effort: Counter::default(),
+            excess: Counter::default(),
+            received: Counter::default(),
+        };
+        let (address, prefixes, peers) =
+            (config.listen, config.prefixes.clone(), config.peers.iter().map(peer).collect());
+        Self {
+            address,
+            prefixes,
+            peers,
+            socket,
+            device,
+            mtu: LEAST_MTU.into(),
+            refused: Default::default(),
+            clock_offset,
+        }
+    }
+
+    pub fn now(&self) -> UnixTime {
+        UnixTime::from(SystemTime::now()) + self.clock_offset
+    }
+
+    pub fn refuse(&self, refusal: Refusal) {
+        self.refused[refusal as usize].count();
+    }
+
+    pub fn flow(&self, peer: &Peer, Choice { offer, reserved }: &Choice) -> Result<Flow, FlowError> {
+        Flow::new(self.address, peer.config.address, &offer.path, if *reserved { &offer.reservations } else { &[] })
+    }
+
+    /// Sends a probe or an answer. One that cannot be built or sent is as good as lost, which is what probes find.
+    pub fn signal(
+        &self,
+        batch: &mut SendBatch,
+        flow: Result<Flow, FlowError>,
+        frame: Frame<'_>,
+        next_hop: std::net::SocketAddr,
+    ) {
+        let mut bytes = Vec::new();
+        frame.write(&mut bytes);
+        match flow.and_then(|mut flow| batch.push_with(|buffer| flow.build(self.now(), &bytes, buffer))) {
+            Ok(()) => drop(self.socket.send(batch, next_hop)),
+            Err(error) => tracing::debug!("cannot build a probe: {error}"),
+        }
+    }
+}

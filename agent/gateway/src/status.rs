@@ -1,0 +1,101 @@
+//! What a gateway reports.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use fulmar_wire::{Bandwidth, IsdAs, ScionSocketAddr, UnixTime};
+use serde::{Deserialize, Serialize};
+
+use crate::State;
+use crate::site::{Peer, Refusal, Site};
+
+/// How a gateway fares.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    /// Its TUN device.
+    pub device: String,
+    /// That device's MTU.
+    pub mtu: u16,
+    /// The packets that it did not carry, by reason. A reason with none is absent.
+    pub refused: BTreeMap<String, u64>,
+    /// Its peers.
+    pub peers: Vec<PeerStatus>,
+}
+
+/// How a gateway reaches one peer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PeerStatus {
+    /// The peer's name.
+    pub name: String,
+    /// Its address.
+    pub address: ScionSocketAddr,
+    /// How it is reached.
+    pub state: State,
+    /// The path in use.
+    pub path: Option<String>,
+    /// How many paths are probed.
+    pub paths: usize,
+    /// The smallest reservation on the path in use.
+    pub reserved_bps: Option<u64>,
+    /// When the first of its reservations ends.
+    pub reserved_until: Option<UnixTime>,
+    /// The AS at which reserved packets vanish.
+    pub vanishes_at: Option<IsdAs>,
+    /// How often another path was taken.
+    pub path_changes: u64,
+    /// How often the path in use or its reservations were renewed.
+    pub renewals: u64,
+    /// IP packets sent.
+    pub sent: Sent,
+    /// IP packets received.
+    pub received: u64,
+}
+
+/// IP packets sent to a peer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sent {
+    /// Over reservations.
+    pub reserved: u64,
+    /// Without.
+    pub best_effort: u64,
+    /// Those of the best-effort ones that matched a rule and found the reservation full.
+    pub excess: u64,
+}
+
+impl Status {
+    pub(crate) fn of(site: &Site) -> Self {
+        let refused = Refusal::NAMES.iter().zip(&site.refused).map(|(&name, count)| (name.to_owned(), count.get()));
+        Self {
+            device: site.device.name.clone(),
+            mtu: site.mtu.load(Relaxed),
+            refused: refused.filter(|&(_, count)| count > 0).collect(),
+            peers: site.peers.iter().map(PeerStatus::of).collect(),
+        }
+    }
+}
+
+impl PeerStatus {
+    fn of(peer: &Peer) -> Self {
+        let mut health = peer.health();
+        let offer = health.choice().map(|choice| choice.offer);
+        Self {
+            name: peer.name.clone(),
+            address: peer.config.address,
+            state: health.state(Instant::now()),
+            path: offer.as_ref().map(|offer| offer.describe()),
+            paths: health.route_count(),
+            reserved_bps: offer.as_ref().and_then(|offer| offer.bandwidth()).map(Bandwidth::bps),
+            reserved_until: offer.and_then(|offer| offer.reserved_until()),
+            vanishes_at: health.locator().and_then(|(offer, locator)| locator.culprit(&offer.path)),
+            path_changes: health.path_changes,
+            renewals: health.renewals,
+            sent: Sent {
+                reserved: peer.reserved.get(),
+                best_effort: peer.best_effort.get(),
+                excess: peer.excess.get(),
+            },
+            received: peer.received.get(),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Keeping a gateway supplied with paths and reservations that have not run out.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fulmar_endhost::source::{PathSource, ReservationSource};
+use fulmar_endhost::{Path, Reservation};
+use fulmar_wire::{Bandwidth, Flyover, IsdAs, PacketStamp, ScionSocketAddr, UDP_HEADER_LEN, UnixTime, tunnel};
+
+/// How many paths to one peer are probed.
+const MAX_PATHS: usize = 8;
+/// How often paths are asked for, unless there are none or one is about to expire.
+const PATH_REFRESH: Duration = Duration::from_secs(30);
+
+/// A path, and the reservations that can be used on it now.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    /// The path.
+    pub path: Path,
+    /// At most one for each AS.
+    pub reservations: Vec<Reservation>,
+}
+
+impl Offer {
+    /// The bandwidth of the smallest reservation.
+    pub fn bandwidth(&self) -> Option<Bandwidth> {
+        self.reservations.iter().map(|reservation| reservation.bandwidth).min()
+    }
+
+    /// When the first reservation ends.
+    pub fn reserved_until(&self) -> Option<UnixTime> {
+        self.reservations.iter().map(|reservation| reservation.terms.ends_at()).min()
+    }
+
+    /// The longest IP packet that fits one SCION packet even with a flyover in every AS, so that it does not change as
+    /// reservations come and go.
+    pub(crate) fn ip_mtu(&self, ends: [ScionSocketAddr; 2]) -> u16 {
+        let addresses = 28 + ends.iter().map(|end| end.addr().host.encoded_len()).sum::<usize>();
+        let path = self.path.forwarding().encoded_len() + PacketStamp::LEN + self.path.ases().len() * Flyover::LEN;
+        self.path.mtu().saturating_sub((addresses + path + UDP_HEADER_LEN + tunnel::HEADER_LEN) as u16)
+    }
+
+    /// Whether the two would build the same packets.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let terms = |offer: &Self| offer.reservations.iter().map(|it| (it.isd_as, it.terms)).collect::<Vec<_>>();
+        let way = |offer: &Self| (offer.path.next_hop(), offer.path.mtu());
+        self.path.forwarding() == other.path.forwarding() && way(self) == way(other) && terms(self) == terms(other)
+    }
+
+    /// Its ASes and interfaces.
+    pub(crate) fn describe(&self) -> String {
+        let hops = self.path.ases().iter().map(|hop| format!("{}#{}>{}", hop.isd_as, hop.ingress, hop.egress));
+        hops.collect::<Vec<_>>().join(" ")
+    }
+}
+
+#[derive(Default)]
+struct Stock {
+    paths: Vec<Path>,
+    fetched: UnixTime,
+    /// What was last logged, so that a source that stays broken says so once.
+    complaint: Option<String>,
+}
+
+/// A gateway's sources. It has no clock, and asks them again whenever it is asked.
+pub struct Supply {
+    paths: Box<dyn PathSource>,
+    reservations: Vec<Box<dyn ReservationSource>>,
+    stock: BTreeMap<IsdAs, Stock>,
+}
+
+impl Supply {
+    /// For each AS of a path, the first source that has a reservation gives it.
+    pub fn new(paths: Box<dyn PathSource>, reservations: Vec<Box<dyn ReservationSource>>) -> Self {
+        Self { paths, reservations, stock: BTreeMap::new() }
+    }
+
+    /// What can be used towards an AS at `now`. While the path source fails, its last paths serve until they expire.
+    pub fn offers(&mut self, to: IsdAs, now: UnixTime) -> Vec<Offer> {
+        let stock = self.stock.entry(to).or_default();
+        let mut complaint = None;
+        let is_fresh = (stock.fetched..stock.fetched + PATH_REFRESH).contains(&now);
+        if !is_fresh || stock.paths.is_empty() || stock.paths.iter().any(|path| path.expiry() < now + PATH_REFRESH) {
+            match self.paths.paths(to, now) {
+                Ok(paths) if !paths.is_empty() => (stock.paths, stock.fetched) = (paths, now),
+                Ok(_) => complaint = Some(format!("no path to {to} is known")),
+                Err(error) => complaint = Some(format!("cannot get paths to {to}: {error}")),
+            }
+        }
+        stock.paths.retain(|path| now < path.expiry());
+
+        let mut offers = Vec::new();
+        for path in &stock.paths {
+            let mut reservations = Vec::<Reservation>::new();
+            for source in &mut self.reservations {
+                match source.reservations(path, now) {
+                    Ok(mut found) => {
+                        found.retain(|new| reservations.iter().all(|held| held.hop() != new.hop()));
+                        reservations.append(&mut found);
+                    }
+                    Err(error) => complaint = Some(format!("cannot get reservations towards {to}: {error}")),
+                }
+            }
+            offers.push(Offer { path: path.clone(), reservations });
+        }
+        offers.sort_by_key(|offer| std::cmp::Reverse(offer.reservations.len()));
+        offers.truncate(MAX_PATHS);
+
+        if let Some(complaint) = complaint.as_ref().filter(|_| complaint != stock.complaint) {
+            tracing::warn!("{complaint}");
+        }
+        stock.complaint = complaint;
+        offers
+    }
+}
