@@ -80,7 +80,8 @@ impl Book {
         let Some(reservable) = capacities.limit(interface)? else { return Ok(()) };
         let (at, used) =
             self.peak(wanted, |terms| capacities.loaded(terms, direction).any(|loaded| loaded == interface));
-        let free = Bandwidth::from_bps(reservable.bps().saturating_sub(used.bps()));
+        let grantable = capacities.left_by_standing(reservable, interface, direction);
+        let free = Bandwidth::from_bps(grantable.bps().saturating_sub(used.bps()));
         if wanted.bandwidth > free {
             return Err(GrantError::SoldOut { interface, direction, at, free, reservable, needed: wanted.bandwidth });
         }

@@ -51,6 +51,21 @@ pub enum GrantError {
         /// The request, rounded up to what the header can state.
         needed: Bandwidth,
     },
+    /// A link has too little left for a standing reservation.
+    #[error(
+        "it needs {needed} with its headers, and interface {interface} has {free} left of the {reservable} that it can \
+         protect; reserve less, or raise the link's `rate` or `reservable`"
+    )]
+    TooLarge {
+        /// The link.
+        interface: InterfaceId,
+        /// What other standing reservations leave of it.
+        free: Bandwidth,
+        /// What it can protect in all.
+        reservable: Bandwidth,
+        /// The reservation, rounded up to what the header can state.
+        needed: Bandwidth,
+    },
     /// The store is full.
     #[error("the AS has {MAX_GRANTS} reservations that have not ended, which is the limit; wait for some to end")]
     TooMany,

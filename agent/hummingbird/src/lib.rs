@@ -9,10 +9,12 @@ mod book;
 mod capacity;
 mod error;
 mod issuer;
+mod standing;
 mod store;
 
 pub use book::{Book, Grant, MAX_GRANTS};
 pub use capacity::{Capacities, Direction};
 pub use error::GrantError;
 pub use issuer::{Issuer, Request};
+pub use standing::Standing;
 pub use store::Store;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 use std::{fs, thread};
 
-use fulmar_hummingbird::{Book, Capacities, Direction, Grant, GrantError, Issuer, Request, Store};
+use fulmar_hummingbird::{Book, Capacities, Direction, Grant, GrantError, Issuer, Request, Standing, Store};
 use fulmar_keys::SecretSchedule;
 use fulmar_wire::{Bandwidth, BandwidthEncoding, InterfaceId, IsdAs, MasterKey, ResId, ReservationTerms, UnixTime};
 use proptest::prelude::*;
@@ -160,4 +160,26 @@ fn a_reservation_between_two_routers_needs_room_on_the_internal_link() {
     for refused in [request(2, 3, 8_192), request(2, 0, 8_192)] {
         assert!(issuer.issue(&refused, NOW).unwrap_err().to_string().contains("interface 0"));
     }
+}
+
+#[test]
+fn a_standing_reservation_takes_its_bandwidth_once_from_each_link_that_it_may_use() {
+    let standing = |mbps| Standing {
+        from: IsdAs(1),
+        to: IsdAs(2),
+        res_id: ResId::try_from(Standing::FIRST_ID).unwrap(),
+        bandwidth: Bandwidth::from_mbps(mbps),
+        crossings: [(0, 2), (1, 2)].map(|(ingress, egress)| (InterfaceId(ingress), InterfaceId(egress))).into(),
+    };
+    let (mut issuer, folder) = issuer();
+    issuer.capacities.add_standing(standing(15)).unwrap();
+    assert!(matches!(issuer.capacities.add_standing(standing(6)), Err(GrantError::TooLarge { .. })));
+
+    assert_eq!(Standing::load(folder.path()).unwrap(), []);
+    Standing::save(issuer.capacities.standing(), folder.path()).unwrap();
+    issuer.capacities = capacities().with_standing(Standing::load(folder.path()).unwrap());
+    let error = issuer.issue(&request(0, 2, 6_000), NOW).unwrap_err().to_string();
+    assert!(error.starts_with("interface 2 has 5 Mbit/s left as egress"), "{error}");
+    issuer.issue(&request(0, 2, 4_096), NOW).unwrap();
+    issuer.issue(&request(2, 1, 16_384), NOW).unwrap();
 }

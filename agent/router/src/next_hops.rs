@@ -40,7 +40,10 @@ impl WantedHosts {
 
 /// A link's own address is on no device.
 #[derive(Debug, thiserror::Error)]
-#[error("no device has {address}, the local address of {link}; add it with `ip address add`, or correct topology.json")]
+#[error(
+    "no device has {address}, the local address of {link}, so this may be the wrong host for this bundle; \
+     use this host's own, add the address with `ip address add`, or correct topology.json"
+)]
 pub struct NoSuchAddress {
     link: LinkId,
     address: IpAddr,

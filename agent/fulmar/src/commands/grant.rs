@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{bail, ensure};
-use fulmar_hummingbird::{Capacities, Grant, Issuer, Request, Store};
+use fulmar_hummingbird::{Capacities, Grant, Issuer, Request, Standing, Store};
 use fulmar_router::topology::Owner;
 use fulmar_wire::{Bandwidth, InterfaceId, MasterKey, ParseError, UNDERLAY_OVERHEAD, UnixTime};
 
@@ -72,7 +72,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let keys = setup.key_record(None, now)?;
         setup.save_key_record(&keys)?;
         let master = keys.master_for(&setup.keys, order.start.0.unwrap_or(now), now);
-        let grant = issue(&issuer(&setup, master), order, now)?;
+        let grant = issue(&issuer(&setup, master)?, order, now)?;
         warn_of_limits(&grant, &setup);
         if args.json { writeln!(out, "{}", to_json(&grant)) } else { print_table(&mut out, &[grant]) }?;
     } else {
@@ -86,20 +86,21 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn issuer(setup: &Setup, master: &MasterKey) -> Issuer {
+fn issuer(setup: &Setup, master: &MasterKey) -> anyhow::Result<Issuer> {
     let (config, isd_as) = (&setup.config, setup.topology.isd_as);
     let reservable = config.links.iter().filter_map(|(&id, link)| Some((id, link.rate?.scaled(link.reservable))));
     let routers = setup.view.interfaces.iter().map(|(&id, interface)| match interface.owner {
         Owner::Us { .. } => (id, setup.view.internal),
         Owner::Sibling(sibling) => (id, sibling),
     });
-    Issuer {
+    let standing = Standing::load(&config.general.config_dir).or_bad_input()?;
+    Ok(Issuer {
         isd_as,
         secrets: setup.schedule.secrets(master),
         encoding: config.hummingbird.bandwidth_encoding,
-        capacities: reservable.collect::<Capacities>().with_routers(routers),
+        capacities: reservable.collect::<Capacities>().with_routers(routers).with_standing(standing),
         store: Store::new(&config.agent.state_dir, isd_as),
-    }
+    })
 }
 
 fn warn_of_limits(grant: &Grant, setup: &Setup) {

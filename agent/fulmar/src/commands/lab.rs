@@ -35,7 +35,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Build the network of a network file, and wait until its routers forward
+    /// Build the network of a network file, and wait until its routers forward and its gateways meet
     Up {
         /// The network file
         file: PathBuf,
@@ -69,7 +69,7 @@ enum Action {
     },
     /// Print the name of a router's configuration file
     Config {
-        /// The router
+        /// The router or gateway
         router: String,
     },
     /// Print the name of the file with the shortest path between two ASes
@@ -93,17 +93,17 @@ enum Action {
     },
     /// Print what a router's agents have logged
     Log {
-        /// The router
+        /// The router or gateway
         router: String,
     },
     /// Have a router read its edited files, and wait until it has taken or refused them
     Reload {
-        /// The router
+        /// The router or gateway
         router: String,
     },
     /// End a router's agent; what it attached goes on forwarding
     Stop {
-        /// The router
+        /// The router or gateway
         router: String,
         /// Use SIGKILL instead of SIGTERM
         #[arg(long)]
@@ -111,7 +111,7 @@ enum Action {
     },
     /// Start a stopped router's agent, and wait until it answers
     Start {
-        /// The router
+        /// The router or gateway
         router: String,
     },
 }
@@ -172,7 +172,12 @@ fn show(inventory: &Inventory, json: bool) -> anyhow::Result<()> {
     }
     writeln!(out, "{:<13} {:<7} {:<13} ADDRESS", "NAME", "ROLE", "AS")?;
     for node in &inventory.nodes {
-        let role = if node.config.is_some() { "router" } else { "host" };
+        let role = match (node.engine, node.gateway) {
+            (Some(_), true) => "both",
+            (Some(_), false) => "router",
+            (None, true) => "gateway",
+            (None, false) => "host",
+        };
         writeln!(out, "{:<13} {role:<7} {:<13} {},{}", node.name, node.as_name, node.isd_as, node.ip)?;
     }
     if !inventory.queues.is_empty() {

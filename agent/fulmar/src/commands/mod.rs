@@ -10,6 +10,7 @@ mod bench;
 mod completions;
 mod demo;
 mod grant;
+mod init;
 mod lab;
 mod perf;
 
@@ -26,6 +27,7 @@ pub enum Command {
     Completions(completions::Args),
     Demo(demo::Args),
     Grant(grant::Args),
+    Init(init::Args),
     Lab(lab::Args),
     Perf(perf::Args),
 }
@@ -44,6 +46,7 @@ impl Command {
             Self::Completions(args) => completions::run(args),
             Self::Demo(args) => demo::run(args),
             Self::Grant(args) => grant::run(args),
+            Self::Init(args) => init::run(args),
             Self::Lab(args) => lab::run(args),
             Self::Perf(args) => perf::run(args),
         }

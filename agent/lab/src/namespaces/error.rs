@@ -46,6 +46,8 @@ pub enum Error {
     File(#[from] fulmar_keys::file::FileError),
     #[error("cannot mint a path")]
     Path(#[from] fulmar_endhost::source::DomainError),
+    #[error(transparent)]
+    Plan(#[from] crate::plan::Error),
     #[error("interrupted")]
     Interrupted,
 }
@@ -56,6 +58,7 @@ impl Error {
         matches!(
             self,
             Self::UnusableDir(_)
+                | Self::Plan(_)
                 | Self::UnknownName { .. }
                 | Self::NoPath { .. }
                 | Self::Settings { .. }

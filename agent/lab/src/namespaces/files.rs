@@ -4,25 +4,31 @@ use std::fs;
 use std::path::Path;
 use std::time::SystemTime;
 
+use fulmar_hummingbird::Standing;
 use fulmar_keys::MasterKeys;
 use toml::toml;
 
 use super::error::{Doing, Error};
 use super::inventory::Inventory;
 use super::layout::Layout;
-use crate::plan::{Plan, PlannedPath};
+use crate::plan::{Plan, PlannedPath, ResIds, Sites, TRUST_FILE};
 
 /// What a plan leaves to chance and to the clock.
 pub(super) struct Files {
     keys: Vec<MasterKeys>,
     paths: Vec<PlannedPath>,
+    sites: Sites,
 }
 
 impl Files {
     pub fn mint(plan: &Plan) -> Result<Self, Error> {
         let keys = plan.network().ases().iter().map(|_| MasterKeys::generate()).collect::<Result<Vec<_>, _>>()?;
         let hop_keys: Vec<_> = keys.iter().map(|keys| keys.master0.hop_key()).collect();
-        Ok(Self { paths: plan.paths(&hop_keys, SystemTime::now().into())?, keys })
+        Ok(Self {
+            paths: plan.paths(&hop_keys, SystemTime::now().into())?,
+            sites: plan.sites(&mut ResIds::default())?,
+            keys,
+        })
     }
 
     pub fn paths(&self) -> &[PlannedPath] {
@@ -39,21 +45,26 @@ impl Files {
             let config_dir = layout.config_dir(&this.name);
             create_dir(&layout.state_dir(&this.name))?;
             keys.write(&config_dir)?;
+            Standing::save(self.sites.standing(as_index), &config_dir)?;
             write(&config_dir.join("topology.json"), &format!("{:#}\n", plan.topology(as_index)))?;
         }
-        for router in plan.routers() {
-            let as_name = &ases[router.as_index].name;
-            let dirs = [layout.pins(), layout.state_dir(as_name), layout.runtime_dir(&router.name)];
+        for gateway in plan.network().gateways() {
+            let file = layout.config_dir(&ases[gateway.as_index].name).join(TRUST_FILE);
+            self.sites.trust_domain(gateway, &self.keys)?.save(&file)?;
+        }
+        for node in plan.nodes().iter().filter(|node| node.is_router || plan.gateway(node).is_some()) {
+            let as_name = &ases[node.as_index].name;
+            let dirs = [layout.pins(), layout.state_dir(as_name), layout.runtime_dir(&node.name)];
             let [pin_dir, state_dir, runtime_dir] = dirs.map(|dir| dir.display().to_string());
             let site = toml! {
                 xdp.pin_dir = pin_dir
                 agent.state_dir = state_dir
                 agent.runtime_dir = runtime_dir
             };
-            create_dir(&layout.runtime_dir(&router.name))?;
-            let config = plan.router_config(router, &site).to_string();
-            write(&layout.config(as_name, &router.name), &config)?;
-            write(&layout.first_config(&router.name), &config)?;
+            create_dir(&layout.runtime_dir(&node.name))?;
+            let config = plan.config(node, &self.sites, &site).to_string();
+            write(&layout.config(as_name, &node.name), &config)?;
+            write(&layout.first_config(&node.name), &config)?;
         }
         Ok(self.paths.iter().try_for_each(|planned| planned.path.save(&layout.path_file(planned)))?)
     }

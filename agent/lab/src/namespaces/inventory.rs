@@ -39,10 +39,12 @@ pub struct NodeEntry {
     pub isd_as: IsdAs,
     /// Its address on the LAN of its AS.
     pub ip: IpAddr,
-    /// Its configuration file, if it is a router.
+    /// Its configuration file, if it is a router or a gateway.
     pub config: Option<PathBuf>,
     /// Its engine, if it is a router.
     pub engine: Option<Engine>,
+    /// Whether it is a gateway.
+    pub gateway: bool,
 }
 
 /// The FIFO in one direction of a rated link.
@@ -88,14 +90,15 @@ impl Inventory {
                 as_name: home.name.clone(),
                 isd_as: home.isd_as,
                 ip: node.address.addr(),
-                config: node.is_router.then(|| layout.config(&home.name, &node.name)),
+                config: (node.is_router || plan.gateway(node).is_some()).then(|| layout.config(&home.name, &node.name)),
                 engine: node.is_router.then(|| plan.network().engine(&node.name)),
+                gateway: plan.gateway(node).is_some(),
             }
         });
         let queues = plan.network().links().iter().filter_map(|link| {
             let rate = link.rate?;
             Some([0, 1].map(|side| QueueEntry {
-                from: format!("{}#{}", link.ends[side].router, link.ends[side].interface),
+                from: link.ends[side].to_string(),
                 rate,
                 namespace: wiring::wire_name(link),
                 device: wiring::wire_port(1 - side),

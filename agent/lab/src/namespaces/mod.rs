@@ -47,8 +47,8 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// Builds a plan in `dir`, which must not exist, and returns once its routers forward. `fulmar` is the program
-    /// that they run. A failure or an interrupt removes all that was built.
+    /// Builds a plan in `dir`, which must not exist, and returns once its routers forward and its gateways reach
+    /// their peers. `fulmar` is the program that they run. A failure or an interrupt removes all that was built.
     pub fn up(plan: &Plan, dir: &Path, fulmar: &Path, interrupt: &Interrupt) -> Result<Self, Error> {
         let layout = Layout::new(dir)?;
         require_root()?;
@@ -113,7 +113,7 @@ impl Lab {
         find("router or host", name, self.inventory.nodes.iter().map(|node| (node.name.as_str(), node)))
     }
 
-    /// A router.
+    /// The agent of a router or a gateway.
     pub fn router(&self, name: &str) -> Result<Router<'_>, Error> {
         find("router", name, self.routers().map(|router| (router.name.as_str(), router)))
     }
@@ -148,7 +148,7 @@ impl Lab {
             Some(Router {
                 name: &node.name,
                 config: node.config.as_deref()?,
-                engine: node.engine?,
+                engine: node.engine,
                 netns,
                 layout: &self.layout,
             })

@@ -1,4 +1,4 @@
-//! Starting, reloading and stopping the agent of one router.
+//! Starting, reloading and stopping the agent of one router or gateway.
 
 use std::fs::{self, File};
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -22,12 +22,13 @@ use crate::network::{Engine, Name};
 
 const LOG_LINES_IN_ERROR: usize = 10;
 
-/// A router of a lab.
+/// The agent on a router of a lab, or on a host that is a gateway.
 #[derive(Debug)]
 pub struct Router<'a> {
     pub(super) name: &'a Name,
     pub(super) config: &'a Path,
-    pub(super) engine: Engine,
+    /// A gateway that is not also a router has none.
+    pub(super) engine: Option<Engine>,
     pub(super) netns: Netns,
     pub(super) layout: &'a Layout,
 }
@@ -35,11 +36,25 @@ pub struct Router<'a> {
 /// The part of `fulmar status --json` that tells whether a router can forward, and how its reloads went.
 #[derive(Deserialize)]
 struct Status {
+    #[serde(default)]
     links: Vec<LinkStatus>,
+    #[serde(default)]
     reloads: Reloads,
+    gateway: Option<GatewayStatus>,
 }
 
 #[derive(Deserialize)]
+struct GatewayStatus {
+    peers: Vec<PeerStatus>,
+}
+
+#[derive(Deserialize)]
+struct PeerStatus {
+    name: String,
+    state: String,
+}
+
+#[derive(Default, Deserialize)]
 struct Reloads {
     done: u64,
     refused: u64,
@@ -51,6 +66,16 @@ struct LinkStatus {
     interface: u16,
     up: bool,
     resolved: bool,
+}
+
+impl Status {
+    /// What keeps it from carrying traffic, if anything.
+    fn obstacle(&self) -> Option<String> {
+        let link = self.links.iter().find(|link| !(link.up && link.resolved));
+        let peer = self.gateway.iter().flat_map(|gateway| &gateway.peers).find(|peer| peer.state == "unreachable");
+        (link.map(|link| format!("did not reach the neighbour on interface {}", link.interface)))
+            .or(peer.map(|peer| format!("did not reach the gateway {}", peer.name)))
+    }
 }
 
 impl Router<'_> {
@@ -67,7 +92,7 @@ impl Router<'_> {
     /// Starts `fulmar run`, and waits until it answers.
     pub fn start(&self, fulmar: &Path, interrupt: &Interrupt) -> Result<(), Error> {
         let agent = self.spawn(fulmar)?;
-        self.wait_for(agent, fulmar, interrupt, |_| true)
+        self.wait_for(agent, fulmar, interrupt, |_| None)
     }
 
     /// Has the agent read its files again, and waits until it has taken or refused them.
@@ -105,7 +130,8 @@ impl Router<'_> {
         let starting = format!("start router {}", self.name);
         let log = File::options().create(true).append(true).open(self.log()).doing(&starting)?;
         let mut command = self.netns.command(fulmar)?;
-        command.args(["run", "--engine", self.engine.as_str(), "--config"]).arg(self.config);
+        command.args(["run", "--config"]).arg(self.config);
+        command.args(self.engine.iter().flat_map(|engine| ["--engine", engine.as_str()]));
         command.stdin(Stdio::null()).stdout(log.try_clone().doing(&starting)?).stderr(log);
         // SAFETY: `leave_caller` makes two system calls, and neither allocates nor locks.
         let agent = unsafe { command.pre_exec(leave_caller) }.spawn().doing(&starting)?;
@@ -114,8 +140,9 @@ impl Router<'_> {
     }
 
     /// Waits until every link of the router is up, which takes BFD, and knows its neighbour's MAC address.
+    /// A gateway must have had an answer from every peer.
     pub(super) fn wait_until_linked(&self, agent: Child, fulmar: &Path, interrupt: &Interrupt) -> Result<(), Error> {
-        self.wait_for(agent, fulmar, interrupt, |link| link.up && link.resolved)
+        self.wait_for(agent, fulmar, interrupt, Status::obstacle)
     }
 
     fn wait_for(
@@ -123,17 +150,14 @@ impl Router<'_> {
         mut agent: Child,
         fulmar: &Path,
         interrupt: &Interrupt,
-        is_ready: impl Fn(&LinkStatus) -> bool,
+        obstacle: impl Fn(&Status) -> Option<String>,
     ) -> Result<(), Error> {
         self.poll(interrupt, || {
             if let Some(exit) = agent.try_wait().doing("wait for a router")? {
                 return Err(self.failure(format!("ended with {exit}")));
             }
             Ok(match self.status(fulmar) {
-                Ok(status) => match status.links.iter().find(|link| !is_ready(link)) {
-                    Some(link) => Continue(format!("did not reach the neighbour on interface {}", link.interface)),
-                    None => Break(()),
-                },
+                Ok(status) => obstacle(&status).map_or(Break(()), Continue),
                 Err(error) => Continue(format!("did not become ready ({error})")),
             })
         })?;

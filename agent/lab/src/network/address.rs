@@ -17,10 +17,17 @@ pub struct Address {
 
 /// Text that cannot be an [`Address`].
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not the address of one machine: write it as \"192.0.2.1\" or \"192.0.2.1:50001\", without a prefix length")]
+#[error(
+    "{0:?} is not the address of one machine: write it as \"192.0.2.1\" or \"192.0.2.1:50001\", without a prefix length"
+)]
 pub struct BadAddress(String);
 
 impl Address {
+    /// Its IP version.
+    pub fn underlay(self) -> Underlay {
+        if self.ip.is_ipv4() { Underlay::Ipv4 } else { Underlay::Ipv6 }
+    }
+
     /// The address with its own port, or else with this one.
     pub fn or_port(self, port: u16) -> SocketAddr {
         SocketAddr::new(self.ip, self.port.unwrap_or(port))
@@ -51,8 +58,7 @@ pub(super) fn underlay<'a>(
     stated: Option<Underlay>,
     addresses: impl IntoIterator<Item = &'a Address>,
 ) -> Result<Underlay, Fault> {
-    let of = |address: &Address| if address.ip.is_ipv4() { Underlay::Ipv4 } else { Underlay::Ipv6 };
-    let mut versions = stated.into_iter().chain(addresses.into_iter().map(of));
+    let mut versions = stated.into_iter().chain(addresses.into_iter().map(|address| address.underlay()));
     let first = versions.next().unwrap_or_default();
     if versions.all(|version| version == first) { Ok(first) } else { Err(Fault::MixedVersions) }
 }

@@ -9,10 +9,10 @@ mod sites;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::{fmt, fs};
 
 use fulmar_wire::{Bandwidth, InterfaceId, IsdAs, LinkType};
 use serde::{Deserialize, Serialize};
@@ -204,6 +204,12 @@ impl As {
 impl Link {
     pub(crate) fn crossing(&self, link_index: usize, side: usize) -> Crossing<'_> {
         Crossing { link_index, side, link: self, near: &self.ends[side], far: &self.ends[1 - side] }
+    }
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}#{}", self.router, self.interface)
     }
 }
 

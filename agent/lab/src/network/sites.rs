@@ -107,12 +107,14 @@ fn gateway(ases: &[As], earlier: &[Gateway], node: &Name, entry: GatewayEntry) -
     if prefixes.is_empty() {
         return Err(SiteFault::NoPrefix);
     }
-    let mut taken: Vec<_> = earlier.iter().flat_map(|other| other.prefixes.iter().map(|&net| (net, &other.node))).collect();
+    let mut taken: Vec<_> =
+        earlier.iter().flat_map(|other| other.prefixes.iter().map(|&net| (net, &other.node))).collect();
     for &prefix in &prefixes {
         if prefix != prefix.trunc() {
             return Err(SiteFault::HostBits(prefix));
         }
-        if let Some(&(other, owner)) = taken.iter().find(|(other, _)| other.contains(&prefix) || prefix.contains(other)) {
+        if let Some(&(other, owner)) = taken.iter().find(|(other, _)| other.contains(&prefix) || prefix.contains(other))
+        {
             return Err(SiteFault::Overlap { prefix, other, owner: owner.clone() });
         }
         taken.push((prefix, node));
@@ -143,8 +145,8 @@ fn reservation(
     earlier: &[StandingReservation],
     ReservationEntry { between, bandwidth, packet_size, rules }: ReservationEntry,
 ) -> Result<StandingReservation, SiteFault> {
-    let [first, second] =
-        between.map(|name| gateways.iter().position(|gateway| gateway.node == name).ok_or(SiteFault::UnknownGateway(name)));
+    let [first, second] = between
+        .map(|name| gateways.iter().position(|gateway| gateway.node == name).ok_or(SiteFault::UnknownGateway(name)));
     let between = [first?, second?];
     if between[0] == between[1] {
         Err(SiteFault::SameSite)

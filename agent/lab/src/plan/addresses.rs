@@ -1,4 +1,4 @@
-//! The underlay addresses of a network whose file gives none: private ones, numbered by position.
+//! The underlay addresses of a lab: private ones, numbered by position.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
@@ -7,9 +7,9 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use crate::network::Underlay;
 
 /// Where every router listens for its own AS, as is usual for upstream's.
-pub(super) const INTERNAL_PORT: u16 = 30042;
+pub const INTERNAL_PORT: u16 = 30042;
 /// Where both ends of every link listen.
-pub(super) const LINK_PORT: u16 = 50000;
+pub const LINK_PORT: u16 = 50000;
 
 const FIRST_ROUTER: usize = 1;
 const FIRST_HOST: usize = 101;

@@ -1,12 +1,13 @@
 //! The two files that configure a router: upstream's `topology.json` and the router's TOML.
 
-use std::net::SocketAddr;
-
 use serde_json::{Map, Value, json};
 use toml::{Table, toml};
 
-use super::{Node, Plan, addresses};
+use super::{Node, Plan, Sites, Venue};
 use crate::network::Crossing;
+
+/// How often the reservation secrets of real routers change, unless their settings say otherwise.
+pub const SECRET_PERIOD: &str = "1h";
 
 impl Plan {
     /// The `topology.json` that all routers of an AS share.
@@ -28,8 +29,7 @@ impl Plan {
     }
 
     fn interface(&self, crossing: Crossing<'_>) -> Value {
-        let [local, remote] = [crossing.side, 1 - crossing.side]
-            .map(|side| SocketAddr::new(self.link_address(crossing.link_index, side).addr(), addresses::LINK_PORT));
+        let [local, remote] = [crossing.side, 1 - crossing.side].map(|side| self.link_ends[crossing.link_index][side]);
         json!({
             "underlay": {"local": local, "remote": remote},
             "isd_as": self.network.ases()[crossing.far.as_index].isd_as,
@@ -37,6 +37,17 @@ impl Plan {
             "remote_interface_id": crossing.far.interface,
             "mtu": crossing.link.underlay.scion_mtu(crossing.link.mtu),
         })
+    }
+
+    /// The configuration of a router, a gateway, or a machine that is both. `site` is as for a router.
+    pub fn config(&self, node: &Node, sites: &Sites, site: &Table) -> Table {
+        let mut config = if node.is_router { self.router_config(node, site) } else { Table::new() };
+        if let Some(gateway) = self.gateway(node) {
+            overlay(&mut config, &nested("gateway", self.gateway_config(gateway, sites)));
+            overlay(&mut config, &gateway.settings);
+            overlay(&mut config, site);
+        }
+        config
     }
 
     /// A router's configuration, for a file beside its AS's `topology.json` and `keys/`.
@@ -50,17 +61,27 @@ impl Plan {
             id = id
             config_dir = "."
         };
+        overlay(&mut config, &self.as_settings(router.as_index));
+        overlay(&mut config, site);
+        config
+    }
+
+    /// What all routers of an AS have in their configuration.
+    pub(super) fn as_settings(&self, as_index: usize) -> Table {
+        let mut config = match self.venue {
+            Venue::Lab => Table::new(),
+            Venue::Real => toml! { hummingbird.secret_period = SECRET_PERIOD },
+        };
         overlay(&mut config, self.network.settings());
-        overlay(&mut config, &self.network.ases()[router.as_index].settings);
+        overlay(&mut config, &self.network.ases()[as_index].settings);
         // Its siblings' links too: a grant needs the rates of both its interfaces.
-        for Crossing { link, near, .. } in self.network.crossings(router.as_index) {
+        for Crossing { link, near, .. } in self.network.crossings(as_index) {
             let mut table: Table = link.rate.iter().map(|rate| ("rate".into(), rate.to_string().into())).collect();
             overlay(&mut table, &link.settings);
             if !table.is_empty() {
                 overlay(&mut config, &nested("links", nested(&near.interface.to_string(), table)));
             }
         }
-        overlay(&mut config, site);
         config
     }
 }

@@ -2,8 +2,12 @@
 
 mod addresses;
 mod config;
+mod error;
+mod gateway;
 mod paths;
+mod real;
 mod routes;
+mod sites;
 #[cfg(test)]
 mod tests;
 
@@ -13,13 +17,28 @@ use ipnet::IpNet;
 
 use crate::network::{Crossing, Name, Network};
 
+pub use addresses::{INTERNAL_PORT, LINK_PORT};
+pub use config::SECRET_PERIOD;
+pub use error::Error;
+pub use gateway::TRUST_FILE;
 pub use paths::{PlannedPath, PlannedRoute};
+pub use sites::{ResIds, Reserved, Sites};
 
 /// A network with an address for everything in it.
 #[derive(Debug)]
 pub struct Plan {
     network: Network,
     nodes: Vec<Node>,
+    /// By the position of the link.
+    link_ends: Vec<[SocketAddr; 2]>,
+    venue: Venue,
+}
+
+/// Where a plan is to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Venue {
+    Lab,
+    Real,
 }
 
 /// A machine on the LAN of an AS.
@@ -31,25 +50,30 @@ pub struct Node {
     pub is_router: bool,
     /// The position of its AS in [`Network::ases`].
     pub as_index: usize,
-    /// Its address, and the prefix of the LAN.
+    /// Its address, and in a lab the prefix of the LAN.
     pub address: IpNet,
+    /// Where it listens, if it is a router.
+    port: u16,
 }
 
 impl Plan {
-    /// Numbers the LANs and links of a network.
+    /// Numbers the LANs and links of a network, for a lab.
     pub fn new(network: Network) -> Self {
         let mut nodes = Vec::new();
         for (as_index, this) in network.ases().iter().enumerate() {
             for (position, name) in this.routers.iter().cloned().enumerate() {
                 let address = addresses::router(this.underlay, as_index, position);
-                nodes.push(Node { name, is_router: true, as_index, address });
+                nodes.push(Node { name, is_router: true, as_index, address, port: INTERNAL_PORT });
             }
             for (position, name) in this.hosts.iter().cloned().enumerate() {
                 let address = addresses::host(this.underlay, as_index, position);
-                nodes.push(Node { name, is_router: false, as_index, address });
+                nodes.push(Node { name, is_router: false, as_index, address, port: INTERNAL_PORT });
             }
         }
-        Self { network, nodes }
+        let link_ends = network.links().iter().enumerate().map(|(index, link)| {
+            [0, 1].map(|side| SocketAddr::new(addresses::link_end(link.underlay, index, side).addr(), LINK_PORT))
+        });
+        Self { link_ends: link_ends.collect(), network, nodes, venue: Venue::Lab }
     }
 
     /// The network that was planned.
@@ -67,7 +91,7 @@ impl Plan {
         self.nodes.iter().filter(|node| node.is_router)
     }
 
-    /// The address of one end of a link, and the link's prefix.
+    /// The address of one end of a link in a lab, and the link's prefix.
     pub fn link_address(&self, link_index: usize, side: usize) -> IpNet {
         addresses::link_end(self.network.links()[link_index].underlay, link_index, side)
     }
@@ -81,6 +105,6 @@ impl Plan {
 impl Node {
     /// Where a router takes packets from its own AS.
     fn internal_address(&self) -> SocketAddr {
-        SocketAddr::new(self.address.addr(), addresses::INTERNAL_PORT)
+        SocketAddr::new(self.address.addr(), self.port)
     }
 }
