@@ -59,7 +59,29 @@ tcp_rate() {
 }
 
 # pings FROM ADDRESS [OPTION]...: five of five are answered.
-pings() { [[ $(on "$1" ping -n -q -c 5 -i 0.01 -W 2 "${@:3}" "$2") == *" 5 received"* ]] || fail "$1 cannot ping ${*:2}"; }
+pings() {
+	for _ in 1 2 3 4 5; do on "$1" ping -n -c 1 -W 2 "${@:3}" "$2" >/dev/null || fail "$1 cannot ping ${*:2}" || return; done
+}
 
 # round_trip FROM ADDRESS: the mean of twenty pings, in milliseconds.
 round_trip() { on "$1" ping -n -q -c 20 -i 0.02 "$2" | awk -F / '/^rtt/ { print $5 }'; }
+
+# wireguard HOST ADDRESS HOST ADDRESS MTU: a tunnel of wireguard-go between two hosts that reach each other at those
+# addresses. Inside it they are 172.16.0.1 and 172.16.0.2.
+wireguard() {
+	local hosts=("$1" "$3") addresses=("$2" "$4") keys=("$(wg genkey)" "$(wg genkey)") end host device
+	for end in 0 1; do
+		# Its control socket is named after the device, in a folder that all namespaces share.
+		host=${hosts[end]} device=wg$$.$end
+		background "$host" "$device.log" wireguard-go --foreground "$device"
+		eventually on "$host" wg set "$device" listen-port 51820
+		on "$host" wg set "$device" private-key /dev/stdin peer "$(wg pubkey <<<"${keys[1 - end]}")" \
+			endpoint "${addresses[1 - end]}:51820" allowed-ips 172.16.0.0/30 <<<"${keys[end]}"
+		on "$host" ip address add "172.16.0.$((end + 1))/30" dev "$device"
+		on "$host" ip link set "$device" mtu "$5" up
+	done
+	eventually pings "$1" 172.16.0.2
+}
+
+# The lab ends wireguard-go before it can remove its sockets.
+wireguard_teardown() { rm -f "/var/run/wireguard/wg$$".[01].sock; }
