@@ -26,6 +26,9 @@ upstream_saw_no_flap() {
 	[[ $now == "$changes" ]] || fail "the sessions' state changes went from" "$changes" to "$now"
 }
 
+# A flap shows only after 600 ms of silence.
+outlast_detection() { sleep 1; }
+
 both_see_core1_down() { upstream_links_are a 0 && upstream_metric core2 sibling_reachable | holds /dev/stdin '. == [0]'; }
 
 @test "a reload that adds a link loses no packet and flaps no link" {
@@ -36,11 +39,12 @@ both_see_core1_down() { upstream_links_are a 0 && upstream_metric core2 sibling_
 	fulmar lab reload core1
 	eventually link_is c 1 '.bfd == "down"'
 
-	start_steady_flow 5s
+	start_steady_flow
 	cp topology.json core1.toml "$(as_dir core1)"
 	fulmar lab reload core1
 	eventually links_are_up core1 c
 
+	outlast_detection
 	steady_flow_was_whole
 	upstream_saw_no_flap
 	serve carol
@@ -49,11 +53,12 @@ both_see_core1_down() { upstream_links_are a 0 && upstream_metric core2 sibling_
 
 @test "a restart loses no packet and flaps no link" {
 	between_upstream
-	start_steady_flow 6s
+	start_steady_flow
 
 	restart core1
 	restart core1
 
+	outlast_detection
 	steady_flow_was_whole
 	upstream_saw_no_flap
 }
@@ -61,12 +66,13 @@ both_see_core1_down() { upstream_links_are a 0 && upstream_metric core2 sibling_
 @test "kill -9 and a start 5 s later lose no packet and flap no link" {
 	between_upstream
 	own_changes=$(bfd_changes c)
-	start_steady_flow 10s
+	start_steady_flow
 
 	fulmar lab stop --kill core1
 	sleep 5
 	fulmar lab start core1
 
+	outlast_detection
 	steady_flow_was_whole
 	upstream_saw_no_flap
 	never_flapped c "$own_changes"
@@ -74,11 +80,12 @@ both_see_core1_down() { upstream_links_are a 0 && upstream_metric core2 sibling_
 
 @test "without a grace time, the same kill takes the links down" {
 	between_upstream 'router.bfd.grace="0s"'
-	start_steady_flow 8s
+	start_steady_flow
 
 	fulmar lab stop --kill core1
 	patience=5 eventually both_see_core1_down
 	fulmar lab start core1
+	eventually upstream_links_are a 1
 
 	end_steady_flow
 	holds steady.json '.received < .sent'

@@ -13,6 +13,7 @@ lab_setup() {
 
 # Ends whatever still runs in the lab too.
 lab_teardown() {
+	rm -f "$scratch/steady.on"
 	cd / && fulmar lab down 2>/dev/null && rm -rf "$scratch"
 }
 
@@ -34,7 +35,8 @@ fail() {
 
 # holds FILE CONDITION [JQ OPTION]...: the JSON in FILE meets a condition written in jq.
 holds() {
-	jq --exit-status "${@:3}" "$2" "$1" >/dev/null || fail "$1 does not meet: $2 ${*:3}"$'\n'"$(jq -c . "$1")"
+	# With `input`, an empty file fails; jq 1.6 would otherwise call it a success.
+	jq --exit-status --null-input "${@:3}" "input | ($2)" "$1" >/dev/null || fail "$1 does not meet: $2 ${*:3}"$'\n'"$(jq -c . "$1")"
 }
 
 # eventually COMMAND...: tries a command until it succeeds, for up to $patience seconds, or 20.
@@ -133,17 +135,31 @@ has_more_than() { (($(arrivals "$1") > $2)); }
 # packets_reach HOST: waits for some more of a flow.
 packets_reach() { eventually has_more_than "$1" $(($(arrivals "$1") + 30)); }
 
-# start_steady_flow TIME [OPTION]...: from alice to bob, who must be serving. Returns once it arrives.
+# start_steady_flow [OPTION]...: from alice to bob, who must be serving. Returns once it arrives. It is a relay of short
+# flows that overlap, so it lasts as long as the test needs on a machine of any speed, or for a minute.
 start_steady_flow() {
-	start_sending alice bob --rate 2mbit --time "$@" >steady.json
+	client_command alice bob --rate 500kbit --size 500 --time 2s "$@"
+	touch steady.on
+	{
+		for _ in {1..60}; do
+			[[ -e steady.on ]] || break
+			{ "${client[@]}" || echo '{"failed": true}'; } &
+			sleep 1
+		done
+		[[ ! -e steady.on ]] || echo '{"failed": true}'
+		wait
+	} >>steady.jsonl 3>&- &
 	steady=$!
 	packets_reach bob
 }
 
-# Waits for its end. It must still be going, or it would not span all that the test did.
-end_steady_flow() { packets_reach bob && wait "$steady"; }
+# Sums it up in steady.json. It has `failed` if a report is missing, or if it ran out before the test did.
+end_steady_flow() {
+	packets_reach bob && rm steady.on && wait "$steady" || return
+	jq --slurp '{sent: map(.sent) | add, received: map(.received) | add, failed: any(.failed)}' steady.jsonl >steady.json
+}
 
-steady_flow_was_whole() { end_steady_flow && holds steady.json '.received == .sent'; }
+steady_flow_was_whole() { end_steady_flow && holds steady.json '(.failed | not) and .sent > 0 and .received == .sent'; }
 
 # as_dir ROUTER: the folder with its configuration, topology.json and keys.
 as_dir() { dirname "$(fulmar lab config "$1")"; }

@@ -31,7 +31,7 @@ links_change() {
 	serve bob carol
 	save_files whole
 	a_changes=$(bfd_changes a) core2_changes=$(bfd_changes core2)
-	start_steady_flow 10s
+	start_steady_flow
 
 	remove_link3
 	router_status core1 | holds /dev/stdin 'all(.links[]; .interface != 3)'
@@ -71,7 +71,7 @@ links_change() {
 	network line
 	serve bob
 	grant core 1 2 2mbit core.res
-	start_steady_flow 5s --reservation core.res
+	start_steady_flow --reservation core.res
 	delivers alice bob
 
 	configure core links.2 rate '"3mbit"'
@@ -93,7 +93,7 @@ gets_beacons() { on bob timeout 20 tcpdump -i eth0 -n -c 1 "udp dst port $1" >/d
 @test "a service address is added, changed and removed beside a steady flow" {
 	network line
 	serve bob
-	start_steady_flow 10s
+	start_steady_flow
 
 	start_services
 	gets_beacons "$control_port"
@@ -139,7 +139,7 @@ refused() {
 	save_files whole
 	remove_link3
 	save_files good
-	start_steady_flow 8s
+	start_steady_flow
 
 	echo 'not = [toml' >>"$(fulmar lab config core1)"
 	refused 'core1.toml*line'
@@ -213,7 +213,7 @@ is_refused_at() {
 @test "during a master-key change, old and new paths and reservations work, also after a restart" {
 	line_with_next_keys
 	path_file=next/path.json is_refused_at a
-	start_steady_flow 5s
+	start_steady_flow
 
 	for router in "${routers[@]}"; do
 		keys=$(as_dir "$router")/keys

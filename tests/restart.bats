@@ -17,10 +17,9 @@ reserve() {
 	reserved=(--reservation "$1.a.res" --reservation "$1.core.res" --reservation "$1.b.res")
 }
 
-# start_reserved_flow TIME
 start_reserved_flow() {
 	reserve steady
-	start_steady_flow "$1" "${reserved[@]}"
+	start_steady_flow "${reserved[@]}"
 }
 
 # reserved_flow_was_whole [OTHERS]: all of it arrived, and had priority in every AS, as did that many other packets.
@@ -36,7 +35,7 @@ next_second_has_come() { (($(date +%s) > $1)); }
 @test "no packet is lost while the secrets rotate" {
 	network line 'hummingbird.secret_period="1s"'
 	serve bob
-	start_reserved_flow 6s
+	start_reserved_flow
 
 	# Each round's reservations start in a new period, so their keys come from a new secret.
 	others=0
@@ -64,7 +63,7 @@ next_second_has_come() { (($(date +%s) > $1)); }
 @test "no packet is lost when the agents are killed and started again" {
 	network line
 	serve bob
-	start_reserved_flow 6s
+	start_reserved_flow
 
 	for router in "${routers[@]}"; do fulmar lab stop --kill "$router"; done
 	run ! router_status core
@@ -77,7 +76,7 @@ next_second_has_come() { (($(date +%s) > $1)); }
 @test "no packet is lost when an agent is restarted again and again" {
 	network line
 	serve bob
-	start_reserved_flow 6s
+	start_reserved_flow
 
 	for _ in 1 2 3; do
 		fulmar lab stop core

@@ -89,7 +89,7 @@ relayed() { link_status b 0 | jq .sent.relayed; }
 		network line "underlay=\"$underlay\""
 		serve bob
 		[[ -z $(on b ip neighbour show "$(fulmar lab address bob)") ]]
-		start_steady_flow 3s
+		start_steady_flow
 		first=$(relayed)
 		((first > 0))
 
