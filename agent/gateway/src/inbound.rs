@@ -45,6 +45,19 @@ pub fn run(site: &Site) -> GatewayError {
 struct PeerState {
     heads: VecDeque<(u16, Vec<u8>)>,
     next_reserved_answer: Option<Instant>,
+    last_reserved_probe: Option<(u64, Instant)>,
+}
+
+impl PeerState {
+    /// A plain probe is answered as its reserved twin if that has just come too. Answers that a flood thins out then
+    /// never suggest that only plain probes arrive.
+    fn answer_to(&mut self, token: u64, now: Instant) -> u64 {
+        if token & 1 == 1 {
+            self.last_reserved_probe = Some((token, now));
+        }
+        let twin = self.last_reserved_probe.filter(|&(twin, at)| twin == token | 1 && now < at + 2 * PROBE_INTERVAL);
+        twin.map_or(token, |(twin, _)| twin)
+    }
 }
 
 struct Inbound<'a> {
@@ -85,6 +98,7 @@ impl Inbound<'_> {
                 }
             }
             Frame::Probe(token, wants_reserved) => {
+                let token = self.peers[peer].answer_to(token, Instant::now());
                 self.site.signal(&mut self.answers, Flow::reply_to(&packet), Frame::Answer(token), router);
                 if wants_reserved {
                     self.answer_over_reservation(peer, token);

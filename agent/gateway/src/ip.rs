@@ -60,7 +60,7 @@ fn clamp_mss(tcp: &mut [u8], most: u16) -> Option<()> {
     if mss > most {
         header[at + 2..][..2].copy_from_slice(&most.to_be_bytes());
         // RFC 1624. At an odd offset a value counts with its bytes swapped.
-        let summed = |value: u16| if at % 2 == 0 { value } else { value.swap_bytes() };
+        let summed = |value: u16| if at.is_multiple_of(2) { value } else { value.swap_bytes() };
         let checksum = header[TCP_CHECKSUM_AT..].first_chunk_mut()?;
         let add = |a: u16, b: u16| a.wrapping_add(b) + u16::from(a.checked_add(b).is_none());
         *checksum = (!add(add(!u16::from_be_bytes(*checksum), !summed(mss)), summed(most))).to_be_bytes();

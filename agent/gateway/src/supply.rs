@@ -12,6 +12,11 @@ const MAX_PATHS: usize = 8;
 /// How often paths are asked for, unless there are none or one is about to expire.
 const PATH_REFRESH: Duration = Duration::from_secs(30);
 
+/// A source that fails may have taken seconds to. So it is not asked at all for a while, in which reservations are
+/// renewed, and not for the same AS for longer, so that the others get their turn.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(4);
+const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(6);
+
 /// A path, and the reservations that can be used on it now.
 #[derive(Clone, Debug)]
 pub struct Offer {
@@ -58,6 +63,7 @@ impl Offer {
 struct Stock {
     paths: Vec<Path>,
     fetched: UnixTime,
+    failed: UnixTime,
     /// What was last logged, so that a source that stays broken says so once.
     complaint: Option<String>,
 }
@@ -67,24 +73,32 @@ pub struct Supply {
     paths: Box<dyn PathSource>,
     reservations: Vec<Box<dyn ReservationSource>>,
     stock: BTreeMap<IsdAs, Stock>,
+    failed: UnixTime,
 }
 
 impl Supply {
     /// For each AS of a path, the first source that has a reservation gives it.
     pub fn new(paths: Box<dyn PathSource>, reservations: Vec<Box<dyn ReservationSource>>) -> Self {
-        Self { paths, reservations, stock: BTreeMap::new() }
+        Self { paths, reservations, stock: BTreeMap::new(), failed: UnixTime::default() }
     }
 
     /// What can be used towards an AS at `now`. While the path source fails, its last paths serve until they expire.
     pub fn offers(&mut self, to: IsdAs, now: UnixTime) -> Vec<Offer> {
         let stock = self.stock.entry(to).or_default();
-        let mut complaint = None;
-        let is_fresh = (stock.fetched..stock.fetched + PATH_REFRESH).contains(&now);
-        if !is_fresh || stock.paths.is_empty() || stock.paths.iter().any(|path| path.expiry() < now + PATH_REFRESH) {
+        let since = |start: UnixTime, time| (start..start + time).contains(&now);
+        let is_due = !since(stock.fetched, PATH_REFRESH)
+            || stock.paths.is_empty()
+            || stock.paths.iter().any(|path| path.expiry() < now + PATH_REFRESH);
+        let is_paused = since(self.failed, PAUSE_AFTER_FAILURE) || since(stock.failed, RETRY_AFTER_FAILURE);
+        let mut complaint = stock.complaint.clone().filter(|_| is_paused);
+        if is_due && !is_paused {
             match self.paths.paths(to, now) {
                 Ok(paths) if !paths.is_empty() => (stock.paths, stock.fetched) = (paths, now),
                 Ok(_) => complaint = Some(format!("no path to {to} is known")),
-                Err(error) => complaint = Some(format!("cannot get paths to {to}: {error}")),
+                Err(error) => {
+                    (self.failed, stock.failed) = (now, now);
+                    complaint = Some(format!("cannot get paths to {to}: {error}"));
+                }
             }
         }
         stock.paths.retain(|path| now < path.expiry());

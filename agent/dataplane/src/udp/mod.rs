@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use fulmar_wire::{PathType, Protocol};
 use nix::sys::socket::{setsockopt, sockopt};
 use socket2::{Domain, Socket, Type};
 
@@ -104,15 +105,23 @@ impl Port {
     }
 }
 
-/// Has the kernel give the group's second socket the packets whose SCION next header is BFD.
+/// Has the kernel give the group's second socket BFD on the path types that no distant host can send here.
 fn steer_bfd(member: &Socket) -> io::Result<()> {
     const NEXT_HEADER_AT: u32 = 4;
-    let step = |code: u32, k, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    const PATH_TYPE_AT: u32 = 8;
+    let step = |code: u32, k, jt, jf| libc::sock_filter { code: code as u16, jt, jf, k };
+    let load = |at| step(libc::BPF_LD | libc::BPF_B | libc::BPF_ABS, at, 0, 0);
+    let skip =
+        |value: u8, if_equal, if_not| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value.into(), if_equal, if_not);
+    let choose = |socket| step(libc::BPF_RET | libc::BPF_K, socket, 0, 0);
     let mut steps = [
-        step(libc::BPF_LD | libc::BPF_B | libc::BPF_ABS, NEXT_HEADER_AT, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, fulmar_wire::Protocol::BFD.0.into(), 1),
-        step(libc::BPF_RET | libc::BPF_K, 1, 0),
-        step(libc::BPF_RET | libc::BPF_K, 0, 0),
+        load(NEXT_HEADER_AT),
+        skip(Protocol::BFD.0, 0, 4),
+        load(PATH_TYPE_AT),
+        skip(PathType::Empty as u8, 1, 0),
+        skip(PathType::OneHop as u8, 0, 1),
+        choose(1),
+        choose(0),
     ];
     let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
     Ok(setsockopt(member, sockopt::AttachReusePortCbpf, &program)?)

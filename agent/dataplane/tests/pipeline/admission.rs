@@ -34,7 +34,7 @@ fn best_effort_is_refused_once_the_wire_bytes_fill_the_queue() {
         (CHILD_V6, 5, 24, 100, 100 + AROUND + 20),
         (CHILD, 20, 24, 9000, 9000 + AROUND),
     ] {
-        rig.reset(shaped(egress, Shaping { rate: RATE, queue: queue_ms * MS, overhead }), NOW);
+        rig.reset(shaped(egress, Shaping { queue: queue_ms * MS, overhead, ..Shaping::new(RATE) }), NOW);
         let room = (queue_ms as usize * BYTES_PER_MS).div_ceil(wire_len);
         assert_eq!(admitted(&mut rig, &Draft::through(PARENT, egress).sized(len)), room, "{wire_len} on the wire");
         assert_eq!(rig.reason(&Draft::through(PARENT, CHILD2)), "best_effort", "other links are not affected");

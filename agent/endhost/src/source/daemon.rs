@@ -17,7 +17,7 @@ const METHOD: &str = "/proto.daemon.v1.DaemonService/Paths";
 /// For connecting and asking together.
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// The most paths that are handed on. A meshed core has hundreds, and a sender probes each.
-const MAX_PATHS: usize = 8;
+const MAX_PATHS: usize = 64;
 
 /// The daemon gave no paths.
 #[derive(Debug, thiserror::Error)]

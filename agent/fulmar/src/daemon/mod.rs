@@ -82,10 +82,12 @@ pub async fn run(roles: Roles, options: Options) -> anyhow::Result<()> {
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            _ = hangup.recv() => match &mut router {
-                Some(router) => router.reload().await,
-                None => tracing::error!("reload refused: a change to [gateway] takes a restart"),
-            },
+            _ = hangup.recv() => {
+                if gateway.is_some() {
+                    tracing::warn!("the gateway is not reloaded; a change to its keys or its network file takes a restart");
+                }
+                OptionFuture::from(router.as_mut().map(Router::reload)).await;
+            }
             Ok(client) = control.accept() => {
                 match router.as_ref().map(Router::status).transpose() {
                     Ok(router) => control::answer(client, Report { router, gateway: gateway.as_ref().map(Gateway::status) }),

@@ -65,6 +65,7 @@ impl Router {
 
         let mut router = Self { plan, kernel, hosts, xdp, observed };
         router.update().await?;
+        router.observed.bfd.started();
         router.plan.record_keys();
         Ok(router)
     }

@@ -12,6 +12,8 @@ use crate::supply::Offer;
 
 /// A path is left after this long without an answer. Best-effort probes are lost in a flood, so it is many probes.
 const SILENCE: Duration = Duration::from_secs(3);
+/// So long is enough once a router has said that the path is down. Anybody can say so, so that alone is not.
+const SILENCE_IF_REPORTED: Duration = Duration::from_millis(400);
 /// Reserved packets are given up once plain probes have been answered for this long and reserved ones have not.
 const RESERVED_SILENCE: Duration = Duration::from_secs(2);
 /// A better path is taken once it has answered for this long.
@@ -49,6 +51,7 @@ struct Route {
     /// What its probes carry, with the lowest bit set on reserved ones. Random, so only who is on the path can answer.
     token: u64,
     heard: Option<Instant>,
+    reported_down: bool,
     alive_since: Option<Instant>,
     /// The first answer to a plain probe since the last to a reserved one.
     only_plain_since: Option<Instant>,
@@ -57,11 +60,13 @@ struct Route {
 
 impl Route {
     fn is_alive(&self, now: Instant) -> bool {
-        self.heard.is_some_and(|heard| now < heard + SILENCE)
+        self.heard.is_some_and(|heard| now < heard + if self.reported_down { SILENCE_IF_REPORTED } else { SILENCE })
     }
 
-    fn merit(&self) -> (usize, Reverse<usize>) {
-        (self.offer.reservations.len(), Reverse(self.offer.path.ases().len()))
+    /// A route whose reservations fail still beats one with none, since only the route in use tries them again.
+    fn merit(&self) -> (usize, bool, Reverse<usize>) {
+        let working = if self.fallback.is_some() { 0 } else { self.offer.reservations.len() };
+        (working, !self.offer.reservations.is_empty(), Reverse(self.offer.path.ases().len()))
     }
 }
 
@@ -93,6 +98,7 @@ impl Health {
             offer: Arc::new(offer),
             token: rand::random::<u64>() & !1,
             heard: None,
+            reported_down: false,
             alive_since: None,
             only_plain_since: None,
             fallback: None,
@@ -107,19 +113,21 @@ impl Health {
         if !route.is_alive(now) {
             (route.alive_since, route.only_plain_since) = (Some(now), None);
         }
-        route.heard = Some(now);
-        if token & 1 == 1 || at != 0 || route.offer.reservations.is_empty() {
+        (route.heard, route.reported_down) = (Some(now), false);
+        if token & 1 == 1 || route.offer.reservations.is_empty() {
             (route.only_plain_since, route.fallback) = (None, None);
+        } else if at != 0 {
+            route.only_plain_since = None;
         } else if now >= *route.only_plain_since.get_or_insert(now) + RESERVED_SILENCE {
             route.fallback.get_or_insert_default();
         }
     }
 
-    /// Takes a router's word that an interface is down. Anybody can say so, but the next answer overrules it.
+    /// Takes a router's word that an interface is down. The next answer overrules it.
     pub fn interface_down(&mut self, isd_as: IsdAs, interface: InterfaceId) {
         for route in &mut self.routes {
             if route.offer.path.ases().iter().any(|hop| hop.isd_as == isd_as && hop.egress == interface) {
-                route.heard = None;
+                route.reported_down = true;
             }
         }
     }

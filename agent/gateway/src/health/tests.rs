@@ -71,9 +71,11 @@ fn a_failed_route_is_left_and_a_better_one_is_taken_back_once_it_has_proved_itse
 }
 
 #[test]
-fn an_interface_that_is_reported_down_is_left_at_once() {
+fn an_interface_that_is_reported_down_is_left_after_one_missed_probe() {
     let mut world = World::new([offer(1, Some(0)), offer(2, Some(0))]);
     world.run(5, |_, _| true);
+    world.0.interface_down(ASES[0], InterfaceId(1));
+    assert_eq!(world.run(1, |_, _| true).0, 1, "a false report");
     world.0.interface_down(ASES[1], InterfaceId(1));
     assert_eq!(world.run(1, |link, _| link != 1).0, 1);
     world.0.interface_down(ASES[0], InterfaceId(1));
@@ -85,6 +87,13 @@ fn it_falls_back_while_only_plain_packets_pass() {
     let mut world = World::new([offer(1, Some(0))]);
     assert_eq!(world.run(3, |_, reserved| !reserved), (1, false, State::Fallback));
     assert_eq!(world.run(1, |_, _| true), (1, true, State::Reserved));
+}
+
+#[test]
+fn it_moves_to_a_route_whose_reservations_work_but_not_to_one_with_none() {
+    let passes = |link, reserved: bool| link != 1 || !reserved;
+    assert_eq!(World::new([offer(1, Some(0)), offer(2, Some(0))]).run(60, passes), (2, true, State::Reserved));
+    assert_eq!(World::new([offer(1, Some(0)), offer(2, None)]).run(60, passes), (1, false, State::Fallback));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -64,6 +65,7 @@ pub struct Sessions {
     tables: Arc<Tables>,
     entries: Mutex<BTreeMap<LinkId, Entry>>,
     changed: Notify,
+    started: AtomicBool,
 }
 
 impl Sessions {
@@ -79,7 +81,8 @@ impl Sessions {
             Session::resume(peer.timing, &last, now).filter(|_| in_time && same_peer)
         };
         let resumed = peers.iter().filter_map(|(&link, &peer)| Some((link, Entry::new(peer, resume(link, peer)?))));
-        let sessions = Self { entries: Mutex::new(resumed.collect()), tables, changed: Notify::new() };
+        let sessions =
+            Self { entries: Mutex::new(resumed.collect()), tables, changed: Notify::new(), started: false.into() };
         sessions.set_peers(peers);
         sessions
     }
@@ -100,6 +103,12 @@ impl Sessions {
             entry.session.set_timing(peer.timing, now);
             (entry.peer, entry.report.settings) = (peer, peer.timing);
         }
+    }
+
+    /// Says that the agent has started in full. Only then does it renew XDP's grace, which an agent that fails at
+    /// every start would otherwise stretch without end.
+    pub fn started(&self) {
+        self.started.store(true, Relaxed);
     }
 
     /// Each session's state and counts.
@@ -140,7 +149,7 @@ impl Sessions {
             {
                 let sent = outlet.send(slot, entry.peer.address, &packet, TrafficClass::Bfd, TrafficType::Other);
                 entry.report.sent += u64::from(sent);
-                if entry.session.state() == State::Up {
+                if entry.session.state() == State::Up && self.started.load(Relaxed) {
                     let interval = entry.session.interval();
                     self.tables.stand_in(slot).arm(
                         &packet,

@@ -42,8 +42,10 @@ impl Kind {
 #[derive(Clone, Copy)]
 pub struct Workload {
     pub kind: Kind,
-    /// Each has a path, and unless it is plain a reservation, of its own.
+    /// Unless it is plain, each has a reservation of its own.
     pub flows: u32,
+    /// How many paths they share out.
+    pub paths: u32,
     /// Whether its packets are meant to miss the caches.
     pub misses: bool,
 }
@@ -83,14 +85,14 @@ impl Rig {
     }
 
     pub fn frames(&self, workload: Workload) -> anyhow::Result<Vec<Frame>> {
-        (0..workload.flows).map(|flow| self.frame(workload.kind, flow)).collect()
+        (0..workload.flows).map(|flow| self.frame(workload.kind, flow, flow % workload.paths)).collect()
     }
 
     /// A flow's packet as it arrives from the first AS.
-    fn frame(&self, kind: Kind, flow: u32) -> anyhow::Result<Frame> {
+    fn frame(&self, kind: Kind, flow: u32, path: u32) -> anyhow::Result<Frame> {
         let none = InterfaceId::INTERNAL;
         let hops = [(none, OUT), (IN, OUT), (IN, none)];
-        let mut segment = Segment::new(self.now.wire_secs() - flow % 10_000, flow as u16);
+        let mut segment = Segment::new(self.now.wire_secs() - path % 10_000, path as u16);
         for (isd_as, (ingress, egress)) in ASES.into_iter().zip(hops) {
             segment = segment.extend(isd_as, &self.keys.hop, ingress, egress);
         }
