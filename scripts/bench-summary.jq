@@ -27,6 +27,10 @@ def pipeline: {
     | select($row == "scaling" or .[0].xdp[$row])
     | {$row, xdp: cost($row; "xdp"), native: cost($row; "native")}
   ],
+  sender: {
+    ns: (map(.sender.four_flyovers) | median),
+    u: (map(.sender.four_flyovers / .u) | median | at_most(0.5))
+  },
   scaling_reservations: .[0].scaling.reservations,
   map_bytes: (map(.map_bytes) | max | at_most(64e6)),
   verified_instructions: .[0].verified_instructions

@@ -19,6 +19,7 @@ def pipeline:
           "  " + (if .row == "scaling" then "reserved, \($many) live" else .row end),
           (.[$engine] | (.ns | round), (.u | (.value | fixed(2)), "<= \(.at_most)", verdict))
         ] | row)),
+    (.sender | ["sender, four flyovers, 500 B", (.ns | round), (.u | (.value | fixed(2)), "<= \(.at_most)", verdict)] | row),
     (.map_bytes | megabytes("maps"));
 
 def end_to_end:

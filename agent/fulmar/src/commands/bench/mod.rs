@@ -1,5 +1,6 @@
 //! `fulmar bench`.
 
+mod sender;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use fulmar_dataplane::bench::{NativeSubject, Subject, XdpSubject};
 use fulmar_dataplane::{Counters, xdp};
 use serde::Serialize;
 
+use self::sender::Sender;
 use self::workload::{Kind, Rig, Workload};
 use crate::output;
 
@@ -21,12 +23,13 @@ const STRAYS: f64 = 0.05;
 
 /// The rows of the speed table. A row that must miss goes round more paths and reservations than the caches hold.
 const ROWS: [(&str, Workload); 4] = [
-    ("scion", Workload { kind: Kind::Plain, flows: 1000, misses: false }),
-    ("reserved", Workload { kind: Kind::Reserved, flows: 1000, misses: false }),
-    ("reserved_miss", Workload { kind: Kind::Reserved, flows: 32_768, misses: true }),
-    ("forged", Workload { kind: Kind::Forged, flows: 1000, misses: true }),
+    ("scion", Workload { kind: Kind::Plain, flows: 1000, paths: 1000, misses: false }),
+    ("reserved", Workload { kind: Kind::Reserved, flows: 1000, paths: 1000, misses: false }),
+    ("reserved_miss", Workload { kind: Kind::Reserved, flows: 32_768, paths: 32_768, misses: true }),
+    ("forged", Workload { kind: Kind::Forged, flows: 1000, paths: 1000, misses: true }),
 ];
-const SCALING: Workload = Workload { kind: Kind::Reserved, flows: 100_000, misses: true };
+/// Only the number of reservations differs from the `reserved` row.
+const SCALING: Workload = Workload { kind: Kind::Reserved, flows: 100_000, paths: 1000, misses: true };
 
 /// Measure what the pipeline costs per packet on this machine
 #[derive(clap::Args)]
@@ -44,6 +47,7 @@ struct Report {
     xdp: BTreeMap<&'static str, f64>,
     native: BTreeMap<&'static str, f64>,
     scaling: Scaling,
+    sender: Sender,
     map_bytes: u64,
     verified_instructions: u32,
 }
@@ -66,6 +70,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let (xdp, native) = measure_both(&rig, SCALING, &mut report).context("scaling")?;
     report.scaling = Scaling { reservations: SCALING.flows, xdp, native };
+    report.sender = sender::measure(rig.now).context("sender")?;
     if args.json {
         return output::json(&report);
     }
@@ -76,10 +81,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         ["PACKET", "XDP", "NATIVE"],
         rows.into_iter().chain([row(format!("{} reservations", SCALING.flows), xdp, native)]),
     )?;
-    let Report { map_bytes, verified_instructions, .. } = report;
+    let Report { sender, map_bytes, verified_instructions, .. } = report;
     Ok(writeln!(
         io::stdout(),
-        "\nMaps take {} MB. The verifier went through {verified_instructions} instructions.",
+        "\nA sender builds a packet with four flyovers and {} B of payload in {:.0} ns.\n\
+         Maps take {} MB. The verifier went through {verified_instructions} instructions.",
+        sender::PAYLOAD_LEN,
+        sender.four_flyovers,
         map_bytes / 1_000_000
     )?)
 }
@@ -102,8 +110,13 @@ fn measure(subject: &mut impl Subject, workload: Workload) -> anyhow::Result<f64
     }
     let slot = subject.tables().snapshot().slot(workload::INGRESS).context("the rig has no ingress link")?;
     check_counters(&subject.tables().counters(slot)?, workload)?;
+    Ok(median(costs))
+}
+
+/// Of one cost for each round, to a tenth of a nanosecond.
+fn median(mut costs: Vec<f64>) -> f64 {
     costs.sort_by(f64::total_cmp);
-    Ok((costs[ROUNDS / 2] * 10.0).round() / 10.0)
+    (costs[ROUNDS / 2] * 10.0).round() / 10.0
 }
 
 /// A figure counts only if the packets took the way that its row claims.
@@ -112,7 +125,7 @@ fn check_counters(counters: &Counters, workload: Workload) -> anyhow::Result<()>
     let counted = counters.reason(reason);
     ensure!(counted == packets, "only {counted} of {packets} packets ended as {reason}");
     for (cache, misses, claimed) in [
-        ("hop", counters.hop_misses(), workload.misses),
+        ("hop", counters.hop_misses(), workload.misses && workload.paths == workload.flows),
         ("key", counters.key_misses(), workload.misses && workload.kind != Kind::Plain),
     ] {
         let share = misses as f64 / packets as f64;
