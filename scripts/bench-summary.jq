@@ -60,5 +60,6 @@ def rig: {
   machine: {$cpu, $cpus, $kernel},
   pipeline: ($pipeline | if . == [] then null else pipeline end),
   end_to_end: ($rig | if runs("upstream") == [] then null else rig end),
-  flood: $flood[0]
+  flood: $flood[0],
+  gateway: $gateway[0]
 }

@@ -33,15 +33,17 @@ def end_to_end:
   (.agent_bytes | megabytes("agent, peak resident")),
   "  The generator shares XDP's one core and is the limit of the bare redirect. CPU time is the whole machine's.";
 
-def flood:
+def checks($title):
   def shown: if . == null then "none" elif . >= 1e6 then "\(. / 1e6 | fixed(1))M" else fixed(4) end;
-  "", "Under a flood",
+  def outcome: if .ok | not then (if .target then "MISSED" else "BROKEN" end) elif .min or .max then "met" else "" end;
+  "", $title,
   (["", "measured", "at least", "at most"] | row),
   (.checks | . as $checks | keys[] as $i | .[$i]
     | (select($i == 0 or .scenario != $checks[$i - 1].scenario) | "  \(.scenario)"),
-      (["  \(.figure)", (.value | shown), .min // "", .max // "", if .ok then "met" else "BROKEN" end] | row));
+      (["  \(.figure)", (.value | shown), .min // "", .max // "", outcome] | row));
 
 (.machine | "\(.cpu), \(.cpus) CPUs, Linux \(.kernel)"),
 (.pipeline | values | pipeline),
 (.end_to_end | values | end_to_end),
-(.flood | values | flood)
+(.flood | values | checks("Under a flood")),
+(.gateway | values | checks("Ordinary programs"))
