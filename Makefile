@@ -15,7 +15,7 @@ build: ## Install what is missing and build build/fulmar
 
 demo: ## Build, then run a demo [DEMO=flood]
 	@scripts/preflight
-	@scripts/install build run
+	@scripts/install build run demo
 	@scripts/build
 	@scripts/as-root build/fulmar demo "$$DEMO"
 

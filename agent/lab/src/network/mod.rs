@@ -31,7 +31,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub struct Error {
     path: PathBuf,
     #[source]
-    problem: Problem,
+    problem: Box<Problem>,
 }
 
 /// A network whose names all resolve and whose links obey SCION's rules.
@@ -140,7 +140,7 @@ pub enum Engine {
 impl Network {
     /// Reads and checks a network file.
     pub fn load(path: &Path) -> Result<Self, Error> {
-        read(path).and_then(|text| text.parse()).map_err(|problem| Error { path: path.into(), problem })
+        read(path).and_then(|text| text.parse()).map_err(|problem| Error { path: path.into(), problem: problem.into() })
     }
 
     /// The ASes, in the order of their names.

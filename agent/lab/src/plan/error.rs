@@ -30,7 +30,7 @@ pub enum Error {
     )]
     NoRate { first: Name, second: Name, end: String },
     #[error("reservation between {first} and {second}: it is too large for AS {as_name}: {cause}")]
-    TooLarge { first: Name, second: Name, as_name: Name, cause: GrantError },
+    TooLarge { first: Name, second: Name, as_name: Name, cause: Box<GrantError> },
     #[error(transparent)]
     Domain(#[from] DomainError),
 }

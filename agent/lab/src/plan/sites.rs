@@ -156,7 +156,8 @@ impl Plan {
             return Err(Error::NoRoute(first, second));
         };
         let &StandingReservation { bandwidth, packet_size, .. } = wanted;
-        let on_the_wire = tunnel::reserved_rate(bandwidth, packet_size.into(), header_len);
+        let exact = tunnel::reserved_rate(bandwidth, packet_size.into(), header_len);
+        let on_the_wire = Bandwidth::from_kbps(exact.bps().div_ceil(1000));
         let res_id = ids.of((from.isd_as, to.isd_as));
 
         let mut standing = Vec::new();
@@ -173,7 +174,7 @@ impl Plan {
                 Err(GrantError::NoRate(id)) => {
                     return Err(Error::NoRate { first, second, end: format!("{as_name}#{id}") });
                 }
-                Err(cause) => return Err(Error::TooLarge { first, second, as_name, cause }),
+                Err(cause) => return Err(Error::TooLarge { first, second, as_name, cause: cause.into() }),
             }
         }
         let mut peers = sites.peers.get_mut(&ends[0].as_index).into_iter().flatten();

@@ -18,7 +18,7 @@ const MAP: &str = "
 
   Each AS has a Fulmar router in XDP. Alice sends 10 Mbit/s to Bob.";
 
-const BOTTLENECK: &str = "transit#2";
+pub const BOTTLENECK: &str = "transit#2";
 /// The device of transit's by which the flood arrives.
 const FLOOD_DEVICE: &str = "ext3";
 /// Each router on Alice's path, with the interfaces by which her packets enter and leave.
@@ -28,18 +28,18 @@ const FLOW_RATE: &str = "10mbit";
 const FLOOD_RATE: &str = "400mbit";
 const PORT: u16 = 31000;
 /// When the servers and the flood stop by themselves, should nothing end them.
-const TIME_LIMIT: &str = "60s";
+pub const TIME_LIMIT: &str = "60s";
 
 /// The least flood that proves anything, as a multiple of the link's rate.
-const MIN_LOAD: f64 = 3.0;
+pub const MIN_LOAD: f64 = 3.0;
 const MIN_UNRESERVED_LOSS: f64 = 0.03;
 const MAX_RESERVED_LOSS: f64 = 0.001;
 
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
-const GOOD: Style = AnsiColor::Green.on_default();
-const BAD: Style = AnsiColor::Red.on_default();
-const BAR_WIDTH: usize = 25;
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const BAR_WIDTH: usize = 25;
 
 #[derive(Serialize)]
 pub struct Flood {
@@ -64,13 +64,11 @@ struct Measurement {
 
 pub fn play(stage: &Stage) -> anyhow::Result<Flood> {
     stage.say(MAP)?;
-    for host in ["bob", "victim"] {
-        let address = stage.lab.node(host)?.scion_address(PORT).to_string();
-        stage.serve(stage.fulmar(host)?.args(["perf", "server", "--listen", &address, "--time", TIME_LIMIT]))?;
-    }
+    serve(stage, "bob")?;
+    serve(stage, "victim")?;
     let quiet = act(stage, "The link is quiet.", 2, &[])?;
 
-    stage.start(client(stage, "mallory", "victim", FLOOD_RATE)?.args(["--time", TIME_LIMIT]))?;
+    start(stage)?;
     let unreserved = act(stage, "Mallory floods it.", 5, &[])?;
 
     let reservations = HOPS.into_iter().map(|hop| reserve(stage, hop)).collect::<Result<Vec<_>, _>>()?;
@@ -83,6 +81,17 @@ pub fn play(stage: &Stage) -> anyhow::Result<Flood> {
         lost(reserved)
     ))?;
     Ok(Flood { quiet, unreserved, reserved })
+}
+
+/// Starts a perf server on a host.
+pub fn serve(stage: &Stage, host: &str) -> anyhow::Result<()> {
+    let address = stage.lab.node(host)?.scion_address(PORT).to_string();
+    stage.serve(stage.fulmar(host)?.args(["perf", "server", "--listen", &address, "--time", TIME_LIMIT]))
+}
+
+/// Starts Mallory's flood. Her victim must be serving.
+pub fn start(stage: &Stage) -> anyhow::Result<()> {
+    stage.start(client(stage, "mallory", "victim", FLOOD_RATE)?.args(["--time", TIME_LIMIT]))
 }
 
 /// Shows Alice's flow for some seconds, a line for each.
@@ -131,10 +140,8 @@ fn measure_second(stage: &Stage, reservations: &[PathBuf]) -> anyhow::Result<Mea
 }
 
 /// How much of the flood has reached transit, by the kernel's count.
-fn flood_bytes(stage: &Stage) -> anyhow::Result<u64> {
-    let show = ["-json", "-statistics", "link", "show", "dev", FLOOD_DEVICE];
-    let devices: serde_json::Value = stage.ask(stage.lab.command("transit", "ip")?.args(show))?;
-    Ok(u64::deserialize(&devices[0]["stats64"]["rx"]["bytes"])?)
+pub fn flood_bytes(stage: &Stage) -> anyhow::Result<u64> {
+    stage.received_bytes("transit", FLOOD_DEVICE)
 }
 
 fn client(stage: &Stage, from: &str, to: &str, rate: &str) -> anyhow::Result<Command> {

@@ -1,6 +1,7 @@
 //! `fulmar demo`. Each demo has a module, and a network file beside it.
 
 mod flood;
+mod gateway;
 mod stage;
 
 use std::io::{self, Write};
@@ -12,7 +13,7 @@ use stage::Stage;
 
 /// Build a network of namespaces, show one thing on it, and remove it
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  sudo fulmar demo flood\n  sudo fulmar demo flood --json")]
+#[command(after_help = "Examples:\n  sudo fulmar demo flood\n  sudo fulmar demo gateway --json")]
 pub struct Args {
     /// What to show
     #[arg(value_enum, default_value = "flood")]
@@ -26,6 +27,8 @@ pub struct Args {
 enum Name {
     /// A reserved flow survives a flood that ruins it without its reservation
     Flood,
+    /// Unmodified iperf3 and ping get through a flood on the reservation of two gateways
+    Gateway,
 }
 
 /// What a demo measured.
@@ -37,6 +40,7 @@ trait Findings: Serialize {
 pub fn run(args: Args) -> anyhow::Result<()> {
     match args.name {
         Name::Flood => report(&Stage::host(flood::NETWORK, args.json, flood::play)?, args.json),
+        Name::Gateway => report(&Stage::host(gateway::NETWORK, args.json, gateway::play)?, args.json),
     }
 }
 

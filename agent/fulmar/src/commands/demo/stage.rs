@@ -10,6 +10,7 @@ use anstream::AutoStream;
 use anyhow::{Context, ensure};
 use fulmar_lab::namespaces::{Interrupt, Lab};
 use fulmar_lab::plan::Plan;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 /// A demo's lab, while it runs.
@@ -64,6 +65,13 @@ impl Stage {
         let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;
         ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
         serde_json::from_slice(&output.stdout).with_context(|| format!("cannot read the output of {command:?}"))
+    }
+
+    /// How much a device of a node has received, by the kernel's count.
+    pub fn received_bytes(&self, node: &str, device: &str) -> anyhow::Result<u64> {
+        let show = ["-json", "-statistics", "link", "show", "dev", device];
+        let devices: serde_json::Value = self.ask(self.lab.command(node, "ip")?.args(show))?;
+        Ok(u64::deserialize(&devices[0]["stats64"]["rx"]["bytes"])?)
     }
 
     /// Starts a command that ends with the lab.
