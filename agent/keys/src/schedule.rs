@@ -22,8 +22,8 @@ pub struct SecretSchedule {
 }
 
 impl SecretSchedule {
-    /// The most periods that a reservation may last. Routers hold the secrets of 128 past periods, and the
-    /// difference is their margin.
+    /// The most periods that a reservation may last. Routers hold their secrets, with a margin, in half of
+    /// their 256 slots.
     pub const MAX_PERIODS: u32 = 120;
 
     /// A new secret every `period`, or with `None` one fixed secret.
