@@ -54,7 +54,7 @@ GLOBAL int admit_kernel_packet(struct __sk_buff *skb, const struct link *link, u
 	/* Up to 64 KB come as one packet to be segmented, which could take a slow link far past its threshold. */
 	if ((frames > 1 &&
 	     meter_backlog(meter_read(&state->queue, now)) + bytes_cost(wire_len - wire_len / frames, link->byte_cost) >
-		     2 * link->threshold) ||
+		     burst_limit(link)) ||
 	    !admit(NULL, link, now, wire_len,
 		   is_neighbour_discovery(skb) ? CLASS_NEIGHBOUR_DISCOVERY : CLASS_BEST_EFFORT)) {
 		counters->kernel_refused += frames;

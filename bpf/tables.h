@@ -158,7 +158,8 @@ struct stand_in {
 
 struct link_state {
 	u64 queue;	/* when the virtual queue will have drained */
-	u64 padding[7]; /* every packet writes the queue, so it has a cache line to itself */
+	u64 refusals;	/* when what it refused will be forgotten */
+	u64 padding[6]; /* every packet writes one of the two, so they have a cache line to themselves */
 	u64 allowance[CLASS_BEST_EFFORT];
 	u64 handover[QUEUE_COUNT];
 	u64 owner[3]; /* the agent's note of which link has this slot */

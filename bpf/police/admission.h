@@ -13,6 +13,31 @@
 #define ALLOWANCE_BURST	     (100 * NS_PER_MS << TICK_BITS)
 #define HANDOVER_BURST	     (100 * NS_PER_MS << TICK_BITS)
 
+/* Refusing more than an eighth of the link's rate is a flood. One that has ended is forgotten in 50 ms. */
+#define REFUSAL_WEIGHT 8
+#define FLOODED	       (50 * NS_PER_MS << TICK_BITS)
+
+/*
+ * TCP sends in bursts and slows down at each loss, so over a long round trip it cannot fill a link that refuses at
+ * the threshold. It may go this far. A flood would only stay there, and is held to the threshold.
+ */
+INLINE u64 burst_limit(const struct link *link)
+{
+	return link->threshold * 5 / 2;
+}
+
+/* For best effort that found the queue past its threshold. */
+INLINE bool admit_burst(struct link_state *state, const struct link *link, u64 now, u64 cost)
+{
+	struct meter refusals = meter_read(&state->refusals, now);
+
+	if (meter_backlog(refusals) < FLOODED && meter_admit(&state->queue, now, cost, burst_limit(link)))
+		return true;
+	if (meter_backlog(refusals) < 2 * FLOODED)
+		meter_charge(refusals, cost * REFUSAL_WEIGHT);
+	return false;
+}
+
 /* `wire_len` is all that the packet occupies on the link. */
 INLINE bool admit(env_t *env, const struct link *link, u64 now, u32 wire_len, enum traffic_class class)
 {
@@ -27,9 +52,11 @@ INLINE bool admit(env_t *env, const struct link *link, u64 now, u32 wire_len, en
 	if (class < CLASS_BEST_EFFORT && meter_admit(&state->allowance[class], now,
 						     bytes_cost(wire_len, link->allowance_byte_cost), ALLOWANCE_BURST))
 		class = CLASS_PRIORITY;
-	return meter_admit(&state->queue, now, cost,
-			   link->threshold + (class == CLASS_PRIORITY ? MAX_PRIORITY_BACKLOG : 0)) ||
-	       class == CLASS_PRIORITY;
+	if (class == CLASS_PRIORITY) {
+		meter_admit(&state->queue, now, cost, burst_limit(link) + MAX_PRIORITY_BACKLOG);
+		return true;
+	}
+	return likely(meter_admit(&state->queue, now, cost, link->threshold)) || admit_burst(state, link, now, cost);
 }
 
 /* Keeps one link from taking all of the agent's time for a kind of work. */

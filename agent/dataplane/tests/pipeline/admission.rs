@@ -24,7 +24,7 @@ fn admitted(rig: &mut Rig, draft: &Draft) -> usize {
 }
 
 #[test]
-fn best_effort_is_refused_once_the_wire_bytes_fill_the_queue() {
+fn a_burst_is_refused_once_its_wire_bytes_fill_the_queue_two_and_a_half_times() {
     let mut rig = Rig::new(router());
     assert_eq!(admitted(&mut rig, &Draft::through(PARENT, CHILD)), 2000, "a link without a rate admits all");
     for (egress, queue_ms, overhead, len, wire_len) in [
@@ -35,11 +35,30 @@ fn best_effort_is_refused_once_the_wire_bytes_fill_the_queue() {
         (CHILD, 20, 24, 9000, 9000 + AROUND),
     ] {
         rig.reset(shaped(egress, Shaping { queue: queue_ms * MS, overhead, ..Shaping::new(RATE) }), NOW);
-        let room = (queue_ms as usize * BYTES_PER_MS).div_ceil(wire_len);
+        let room = (queue_ms as usize * BYTES_PER_MS * 5 / 2).div_ceil(wire_len);
         assert_eq!(admitted(&mut rig, &Draft::through(PARENT, egress).sized(len)), room, "{wire_len} on the wire");
         assert_eq!(rig.reason(&Draft::through(PARENT, CHILD2)), "best_effort", "other links are not affected");
     }
     rig.audit("after the floods");
+}
+
+#[test]
+fn a_flood_is_held_to_the_threshold_until_it_ends() {
+    let mut rig = Rig::new(shaped(CHILD, Shaping::new(RATE)));
+    let plain = Draft::through(PARENT, CHILD).sized(1250 - AROUND);
+    let room = |half_ms: usize| (half_ms * BYTES_PER_MS / 2).div_ceil(1250);
+    assert_eq!(admitted(&mut rig, &plain), room(25));
+    rig.wait(20 * MS);
+    assert_eq!(admitted(&mut rig, &plain), room(25), "one loss is no flood");
+
+    let frame = plain.clone().frame();
+    for _ in 0..1000 {
+        rig.run(&frame);
+    }
+    rig.wait(20 * MS);
+    assert_eq!(admitted(&mut rig, &plain), room(10));
+    rig.wait(35 * MS);
+    assert_eq!(admitted(&mut rig, &plain), room(25));
 }
 
 #[test]
@@ -78,7 +97,7 @@ fn too_much_priority_holds_best_effort_back_for_100_ms_at_most() {
 fn hosts_and_siblings_share_the_internal_queue() {
     let mut rig = Rig::new(shaped(LOCAL, Shaping::new(RATE)));
     let to_sibling = Draft::through(PARENT, SIBLING_CHILD).sized(1200);
-    assert_eq!(admitted(&mut rig, &to_sibling), (5 * BYTES_PER_MS).div_ceil(1200 + AROUND));
+    assert_eq!(admitted(&mut rig, &to_sibling), (5 * BYTES_PER_MS * 5 / 2).div_ceil(1200 + AROUND));
     assert_eq!(rig.reason(&Draft::through(PARENT, LOCAL)), "link_full");
     assert_eq!(rig.reason(&Draft::through(PARENT, LOCAL).reserved()), "reserved");
     rig.audit("after the flood");
