@@ -86,9 +86,6 @@ phones_connect() { at pbx ping -c 1 -W 1 192.168.20.2; }
 	build_sites
 	at office cp -a bundles/branch/. /etc/fulmar
 	run -1 at office timeout 20 fulmar run
-	# The gateway objects to routing this box's own LAN away. Without that LAN, it is left to the router.
-	at office ip link delete pbx
-	run -1 at office timeout 20 fulmar run
 	[[ $output == *"no device has 192.0.2.2"*"wrong host for this bundle"* ]]
 	run ! at office ip link show fulmar0
 }

@@ -1,18 +1,18 @@
 //! One module for each subcommand: its arguments, and how it prints its result.
 
-mod check;
-mod detach;
-mod object;
-mod run;
-mod status;
-mod trace;
 mod bench;
+mod check;
 mod completions;
 mod demo;
+mod detach;
 mod grant;
 mod init;
 mod lab;
+mod object;
 mod perf;
+mod run;
+mod status;
+mod trace;
 
 /// The subcommands.
 #[derive(clap::Subcommand)]

@@ -172,7 +172,7 @@ impl Default for LinkConfig {
             rate: None,
             queue: Shaping::DEFAULT_QUEUE,
             overhead: Shaping::DEFAULT_OVERHEAD,
-            reservable: 0.8,
+            reservable: fulmar_hummingbird::Capacities::DEFAULT_RESERVABLE,
             admission: true,
             kernel_traffic: true,
         }

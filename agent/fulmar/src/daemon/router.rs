@@ -32,10 +32,19 @@ pub struct Router {
 }
 
 impl Router {
+    /// Finds out whether the router's files fit this machine, and changes nothing.
+    pub async fn prepare(setup: Setup, options: Options) -> anyhow::Result<(Plan, Kernel)> {
+        let kernel = Kernel::connect().await.context(NO_NETLINK)?;
+        Ok((Plan::new(setup, options, &kernel, None)?, kernel))
+    }
+
     /// Attaching comes last, so that no failure leaves anything attached or a predecessor replaced.
-    pub async fn start(setup: Setup, options: Options, instance: &Instance, log: LogControl) -> anyhow::Result<Self> {
-        let mut kernel = Kernel::connect().await.context(NO_NETLINK)?;
-        let plan = Plan::new(setup, options, &kernel, None)?;
+    pub async fn start(
+        (plan, mut kernel): (Plan, Kernel),
+        instance: &Instance,
+        log: LogControl,
+    ) -> anyhow::Result<Self> {
+        let options = plan.options;
         let hosts = Arc::new(WantedHosts::default());
         let mut settings = plan.resolve(&mut kernel, &hosts).await;
         settings.links.iter_mut().for_each(|link| link.up &= !plan.peers.contains_key(&link.id));

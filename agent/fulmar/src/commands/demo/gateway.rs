@@ -57,7 +57,8 @@ pub struct Gateway {
 /// What got through, over one second or several.
 #[derive(Clone, Copy, Serialize)]
 struct Measurement {
-    /// The IP packets that left Bob's gateway. Without a reservation, iperf3's own report would not get through.
+    /// The IP packets that left Bob's gateway in the median second. Without a reservation, iperf3's own report would
+    /// not get through.
     ip_bps: f64,
     pings: usize,
     answers: usize,
@@ -136,6 +137,7 @@ fn act(stage: &Stage, title: &str, seconds: usize, class: &Class, full_bps: f64)
     stage
         .say(format_args!("    {DIM}{:<BAR_WIDTH$} {:>12} {:>9} {:>7}{DIM:#}", "Bob receives", "", "pings", "flood"))?;
     let mut total = Measurement { ip_bps: 0.0, pings: 0, answers: 0, load: 0.0 };
+    let mut rates = Vec::new();
     for _ in 0..seconds {
         let Measurement { ip_bps, pings, answers, load } = measure_second(stage, class)?;
         let length = ((ip_bps / full_bps).min(1.0) * BAR_WIDTH as f64).round() as usize;
@@ -143,12 +145,14 @@ fn act(stage: &Stage, title: &str, seconds: usize, class: &Class, full_bps: f64)
         stage.say(format_args!(
             "    {GOOD}{got}{GOOD:#}{BAD}{missed}{BAD:#} {mbps:>5.1} Mbit/s {answers:>3} of {pings} {load:>6.1}x"
         ))?;
-        total.ip_bps += ip_bps / seconds as f64;
+        rates.push(ip_bps);
         total.load += load / seconds as f64;
         total.pings += pings;
         total.answers += answers;
     }
-    Ok(total)
+    // The median, since TCP takes the whole link for any moment in which a busy machine holds up the flood.
+    rates.sort_by(f64::total_cmp);
+    Ok(Measurement { ip_bps: rates[seconds / 2], ..total })
 }
 
 fn measure_second(stage: &Stage, class: &Class) -> anyhow::Result<Measurement> {
