@@ -22,6 +22,7 @@ setup() {
 		general.id = "br"
 		xdp.pin_dir = "bpf/pins"
 		agent.runtime_dir = "run"
+		agent.state_dir = "state"
 	END
 }
 

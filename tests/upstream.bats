@@ -98,6 +98,9 @@ tools_work_on_loopback() {
 
 @test "Fulmar is every router, on loopback and without privileges" {
 	three_ases_on_loopback
+	# Nor may it need to read its state folder.
+	install -d -m 700 closed
+	echo 'agent.state_dir = "../closed"' >>110/br.toml
 	for as in 110 111 112; do unprivileged_router $as; done
 	tools_work_on_loopback
 

@@ -14,7 +14,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let instance = Instance::new(&Config::load(&args.config.config)?)?;
+    let instance = Instance::existing(&Config::load(&args.config.config)?)?;
     let _lock = instance.lock()?;
     let devices = instance.pins().remove()?;
     Ok(writeln!(

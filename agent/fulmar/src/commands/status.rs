@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let status = control::request_status(&Instance::running(&Config::load(&args.config.config)?)?)?;
+    let status = control::request_status(&Instance::existing(&Config::load(&args.config.config)?)?)?;
     if args.json {
         return output::json(&status);
     }

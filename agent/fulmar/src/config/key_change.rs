@@ -1,6 +1,7 @@
 //! Where a router's files stand in a change of master key.
 
-use std::fs::DirBuilder;
+use std::fs::{self, DirBuilder};
+use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 
 use anyhow::Context;
@@ -15,6 +16,10 @@ impl Setup {
     /// The record for the key files as they are now. It follows from the stored one, or from `known` if none is.
     pub fn key_record(&self, known: Option<&KeyRecord>, now: UnixTime) -> anyhow::Result<KeyRecord> {
         let (state_dir, isd_as) = (&self.config.agent.state_dir, self.topology.isd_as);
+        // A router without privileges runs all the same, and says so when it cannot store the record.
+        if fs::read_dir(state_dir).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+            return Ok(KeyRecord::follow(known, &self.keys, now));
+        }
         let stored = KeyRecord::load(&KeyRecord::path(state_dir, isd_as))?;
         let last_start = Store::new(state_dir, isd_as).read(now)?.latest_start().map_or(now, |latest| latest.max(now));
         Ok(KeyRecord::follow(stored.as_ref().or(known), &self.keys, last_start))

@@ -1,5 +1,6 @@
 //! What tells one running agent from another on this machine: its network namespace, its id and its AS.
 
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -37,16 +38,21 @@ impl Instance {
         Ok(instance)
     }
 
-    /// The instance that is running. That needs no topology, which may be just what a reload has refused.
-    pub fn running(config: &Config) -> anyhow::Result<Self> {
-        let any = Self::of_any_as(config)?;
-        let files = fs::read_dir(&any.runtime_dir).into_iter().flatten().flatten();
-        let name = |file: fs::DirEntry| Some(file.file_name().to_str()?.strip_suffix(".sock")?.to_owned());
-        let ours = |name: &String| name.strip_prefix(&any.name).is_some_and(|isd_as| !isd_as.contains('-'));
-        match <[String; 1]>::try_from(files.filter_map(name).filter(ours).collect::<Vec<_>>()) {
-            Ok([name]) => Self::new(config).or(Ok(Self { name, ..any })),
-            Err(_) => Self::new(config),
-        }
+    /// As [`Instance::new`], but the topology may be broken or gone, if only one router here has this id.
+    pub fn existing(config: &Config) -> anyhow::Result<Self> {
+        Self::new(config).or_else(|error| {
+            let any = Self::of_any_as(config)?;
+            let files = [&any.runtime_dir, &any.pin_dir].into_iter().flat_map(fs::read_dir).flatten().flatten();
+            let names = files.filter_map(|file| Some(file.file_name().to_str()?.trim_end_matches(".sock").to_owned()));
+            let is_ours =
+                |name: &String| name.strip_prefix(&any.name).is_some_and(|isd_as| !isd_as.contains(['-', '.']));
+            let mut ours: BTreeSet<_> = names.filter(is_ours).collect();
+            match ours.pop_first() {
+                None => Ok(any),
+                Some(name) if ours.is_empty() => Ok(Self { name, ..any }),
+                Some(_) => Err(error),
+            }
+        })
     }
 
     fn of_any_as(config: &Config) -> anyhow::Result<Self> {
