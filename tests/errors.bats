@@ -98,9 +98,9 @@ bad_file() {
 }
 
 @test "a bad TOML file is refused by its line and key" {
-	bad_file br.toml "line 4: this is not TOML" sed "\$a [links"
-	bad_file br.toml "line 4: links.1.rat: *expected one of \`rate\`" sed "\$a links.1.rat = '1mbit'"
-	bad_file br.toml "line 4: links.1.rate: *like 100mbit" sed "\$a links.1.rate = 'fast'"
+	bad_file br.toml "line 5: this is not TOML" sed "\$a [links"
+	bad_file br.toml "line 5: links.1.rat: *expected one of \`rate\`" sed "\$a links.1.rat = '1mbit'"
+	bad_file br.toml "line 5: links.1.rate: *like 100mbit" sed "\$a links.1.rate = 'fast'"
 	bad_file br.toml "hummingbird.dscp is 64; it must be from 0 to 63" sed "\$a hummingbird.dscp = 64"
 	bad_file br.toml "links.2: topology.json has no such interface; it has 0, 1" sed "\$a links.2.rate = '1mbit'"
 	bad_file br.toml "general.id is missing; set it" sed 1d
