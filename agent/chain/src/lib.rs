@@ -1,0 +1,3 @@
+//! The Sui client, and Rust's view of Fulmar's Move packages.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! A local stand-in for a Sui node, with a model of Fulmar's Move packages.
+
+#![forbid(unsafe_code)]
