@@ -67,8 +67,8 @@ impl FileError {
     }
 }
 
-/// Reads a UTF-8 file of at most `limit` bytes, without its byte order mark.
-pub fn read_text(path: &Path, limit: u64) -> Result<String, FileError> {
+/// Reads a file of at most `limit` bytes.
+pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, FileError> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(limit.saturating_add(1)).read_to_end(&mut bytes))
@@ -76,7 +76,12 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String, FileError> {
     if bytes.len() as u64 > limit {
         return Err(Problem::TooLarge(limit).at(path));
     }
-    let mut text = String::from_utf8(bytes).map_err(|_| Problem::NotText.at(path))?;
+    Ok(bytes)
+}
+
+/// Reads a UTF-8 file of at most `limit` bytes, without its byte order mark.
+pub fn read_text(path: &Path, limit: u64) -> Result<String, FileError> {
+    let mut text = String::from_utf8(read_bytes(path, limit)?).map_err(|_| Problem::NotText.at(path))?;
     if text.starts_with('\u{feff}') {
         text.remove(0);
     }

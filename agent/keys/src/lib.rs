@@ -4,6 +4,7 @@
 
 pub mod file;
 mod master;
+pub mod pki;
 mod ring;
 mod schedule;
 
