@@ -94,11 +94,12 @@ public(package) fun oid(span: &mut Span, bytes: &vector<u8>): vector<u8> {
     span.read(bytes, OID).to_bytes(bytes)
 }
 
-/// Takes a `BOOLEAN DEFAULT FALSE`, which is either absent or true.
+/// Takes a `BOOLEAN DEFAULT FALSE`. DER leaves a false one out, but some CAs write it.
 public(package) fun flag(span: &mut Span, bytes: &vector<u8>): bool {
     if (!span.next_is(bytes, BOOLEAN)) return false;
-    assert!(span.read(bytes, BOOLEAN).to_bytes(bytes) == x"ff", EBadValue);
-    true
+    let value = span.read(bytes, BOOLEAN).to_bytes(bytes);
+    assert!(value == x"00" || value == x"ff", EBadValue);
+    value == x"ff"
 }
 
 /// Takes an integer from 0 to 2^256 - 1.
