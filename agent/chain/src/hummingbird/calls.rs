@@ -179,7 +179,13 @@ impl Calls<'_> {
         self.call("market", "collect", vec![market])
     }
 
-    fn on_listing<const N: usize>(&mut self, name: &'static str, link: Link, listing: u64, rest: [Argument; N]) -> Argument {
+    fn on_listing<const N: usize>(
+        &mut self,
+        name: &'static str,
+        link: Link,
+        listing: u64,
+        rest: [Argument; N],
+    ) -> Argument {
         let tx = &mut *self.tx;
         let fields = vec![tx.pure(&link.isd_as.0), tx.pure(&link.interface), tx.pure(&link.ingress)];
         let link = self.call("market", "link", fields);
