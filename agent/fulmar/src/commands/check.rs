@@ -8,6 +8,7 @@ use fulmar_wire::{Bandwidth, InterfaceId, IsdAs, LinkType};
 use serde::Serialize;
 
 use crate::config::{ConfigArg, Roles, Setup};
+use crate::daemon::services;
 use crate::output::{self, or_dash};
 
 /// Validate a configuration and the files it names, touching nothing
@@ -39,15 +40,16 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if args.json {
         let mut report = serde_json::json!({"ok": true, "config": config});
         if let Some(setup) = &router {
-            report["id"] = config.general.id.into();
+            report["id"] = config.general.id.as_str().into();
             report["isd_as"] = serde_json::to_value(setup.topology.isd_as)?;
             report["interfaces"] = serde_json::to_value(interfaces(setup))?;
         }
         return output::json(&report);
     }
     let router_role = router.iter().map(|setup| format!("router {} of {}", config.general.id, setup.topology.isd_as));
-    let roles: Vec<_> =
-        router_role.chain(config.gateway.iter().map(|gateway| format!("gateway {}", gateway.listen))).collect();
+    let gateway_role = config.gateway.iter().map(|gateway| format!("gateway {}", gateway.listen));
+    let others = services::configured(&config).map(|kind| kind.name.to_owned());
+    let roles: Vec<_> = router_role.chain(gateway_role).chain(others).collect();
     writeln!(io::stdout(), "{} is valid: {}", path.display(), roles.join(", and "))?;
     router.iter().try_for_each(print_interfaces)?;
     config.gateway.iter().try_for_each(print_peers)

@@ -3,7 +3,7 @@
 use crate::config::{ConfigArg, Roles};
 use crate::daemon;
 
-/// Run a border router, a gateway, or both
+/// Run the roles that a configuration turns on: a border router, a gateway and others
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  fulmar run --config /etc/scion/br.toml\n\n\
     SIGHUP reloads the files. With XDP, forwarding outlives the agent, so a restart loses nothing;\n\

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use fulmar_wire::Bandwidth;
+use serde_json::Value;
 
 use crate::config::{Config, ConfigArg};
 use crate::daemon::status::{LinkKind, LinkStatus, Status};
 use crate::daemon::{Instance, control};
 use crate::output::{self, or_dash};
 
-/// Show a running router's links and counters, and a gateway's peers
+/// Show a running router's links and counters, and the state of the agent's other roles
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fulmar status --config /etc/scion/br.toml\n  \
     fulmar status --config /etc/scion/br.toml --json | jq .reasons")]
@@ -27,12 +28,35 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if args.json {
         return output::json(&status);
     }
-    let has_router = status.router.is_some();
+    let mut gap = if status.router.is_some() { "\n" } else { "" };
+    let mut begin = || write!(io::stdout(), "{}", std::mem::replace(&mut gap, "\n"));
     status.router.map_or(Ok(()), print_router)?;
-    if has_router && status.gateway.is_some() {
-        writeln!(io::stdout())?;
+    if let Some(gateway) = status.gateway {
+        begin()?;
+        print_gateway(gateway)?;
     }
-    status.gateway.map_or(Ok(()), print_gateway)
+    for (name, service) in &status.services {
+        begin()?;
+        output::table([name.to_uppercase().replace('_', " ").as_str(), "VALUE"], leaves("", service))?;
+    }
+    Ok(())
+}
+
+/// Each value that is there, beside its dotted key.
+fn leaves(key: &str, value: &Value) -> Vec<[String; 2]> {
+    match value {
+        Value::Null => Vec::new(),
+        Value::Object(table) => {
+            table.iter().flat_map(|(name, value)| leaves(&format!("{key}.{name}"), value)).collect()
+        }
+        Value::Array(list) => {
+            list.iter().zip(0..).flat_map(|(value, n)| leaves(&format!("{key}.{n}"), value)).collect()
+        }
+        _ => {
+            let text = value.as_str().map_or_else(|| value.to_string(), |text| text.replace(char::is_control, " "));
+            vec![[key.trim_start_matches('.').to_owned(), text]]
+        }
+    }
 }
 
 fn print_gateway(status: fulmar_gateway::Status) -> anyhow::Result<()> {

@@ -15,6 +15,8 @@ use fulmar_wire::{Bandwidth, BandwidthEncoding, ClockOffset, InterfaceId};
 use serde::{Deserialize, Serialize};
 use serde_with::{DisplayFromStr, MapPreventDuplicates, Same, serde_as};
 
+use crate::daemon::services;
+
 const MAX_ID_LEN: usize = 64;
 
 #[serde_as]
@@ -241,9 +243,9 @@ impl Config {
             )
     }
 
-    /// A file with a gateway and no router's id is for the gateway alone.
+    /// A file with another role and no router's id is for that role alone.
     pub fn has_router(&self) -> bool {
-        !self.general.id.is_empty() || self.gateway.is_none()
+        !self.general.id.is_empty() || (self.gateway.is_none() && services::configured(self).next().is_none())
     }
 
     pub(super) fn validate(&self) -> anyhow::Result<()> {

@@ -18,6 +18,7 @@ use fulmar_wire::UNDERLAY_OVERHEAD;
 
 pub use file::{Config, LogConfig, LogFormat, LogLevel};
 
+use crate::daemon::services;
 use crate::exit::OrBadInput;
 
 /// The largest configuration file that is read, in bytes.
@@ -63,6 +64,8 @@ impl Config {
 
 /// Every role of one configuration file.
 pub struct Roles {
+    /// The configuration file.
+    pub path: PathBuf,
     pub config: Config,
     pub router: Option<Setup>,
     pub gateway: Option<(fulmar_gateway::Config, fulmar_gateway::Supply)>,
@@ -75,7 +78,11 @@ impl Roles {
         let router = config.has_router().then(|| Setup::complete(path, config.clone())).transpose().or_bad_input()?;
         let supply = config.gateway.as_ref().map(|gateway| gateway::supply(gateway, router.as_ref())).transpose();
         let supply = supply.with_context(|| path.display().to_string()).or_bad_input()?;
-        Ok(Self { gateway: config.gateway.clone().zip(supply), config, router })
+        let roles = Self { path: path.to_owned(), gateway: config.gateway.clone().zip(supply), config, router };
+        for kind in services::configured(&roles.config) {
+            (kind.check)(&roles).with_context(|| path.display().to_string()).or_bad_input()?;
+        }
+        Ok(roles)
     }
 }
 

@@ -13,6 +13,7 @@ use fulmar_dataplane::xdp::Pins;
 use fulmar_router::topology::Topology;
 use nix::unistd::geteuid;
 
+use super::services;
 use crate::config::Config;
 use crate::exit::OrBadInput;
 
@@ -29,12 +30,16 @@ pub struct Instance {
 impl Instance {
     /// Routers of different ASes may have the same id, so this reads the topology too.
     pub fn new(config: &Config) -> anyhow::Result<Self> {
-        let isd_as = match &config.gateway {
-            Some(gateway) => gateway.listen.isd_as,
-            None => Topology::load(&config.general.config_dir.join("topology.json")).or_bad_input()?.isd_as,
+        let distinction = match &config.gateway {
+            Some(gateway) => gateway.listen.isd_as.0,
+            None if config.has_router() => {
+                Topology::load(&config.general.config_dir.join("topology.json")).or_bad_input()?.isd_as.0
+            }
+            // The other roles have no id, and two agents with the same roles cannot share their state.
+            None => crc32fast::hash(config.agent.state_dir.as_os_str().as_encoded_bytes()).into(),
         };
         let mut instance = Self::of_any_as(config)?;
-        instance.name += &format!("{:x}", isd_as.0);
+        instance.name += &format!("{distinction:x}");
         Ok(instance)
     }
 
@@ -56,15 +61,18 @@ impl Instance {
     }
 
     fn of_any_as(config: &Config) -> anyhow::Result<Self> {
-        let gateway = config.gateway.as_ref().filter(|_| !config.has_router());
-        let id = gateway.map_or(&config.general.id, |gateway| &gateway.device).clone();
+        let (role, id) = match &config.gateway {
+            _ if config.has_router() => ("router", config.general.id.clone()),
+            Some(gateway) => ("gateway", gateway.device.clone()),
+            None => ("role", services::configured(config).next().map(|kind| kind.name).unwrap_or_default().to_owned()),
+        };
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
         let escaped = id.bytes().map(|byte| if plain(byte) { char::from(byte).into() } else { format!("%{byte:02x}") });
         let namespace = namespace_cookie().context("cannot identify this network namespace")?;
         Ok(Self {
             name: format!("{namespace}-{}-", escaped.collect::<String>()),
             id,
-            role: if gateway.is_some() { "gateway" } else { "router" },
+            role,
             runtime_dir: config.agent.runtime_dir.clone().unwrap_or_else(default_runtime_dir),
             pin_dir: config.xdp.pin_dir.clone(),
         })

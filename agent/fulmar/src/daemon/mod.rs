@@ -7,6 +7,7 @@ mod log;
 mod observed;
 mod plan;
 mod router;
+pub mod services;
 pub mod status;
 
 use std::time::Duration;
@@ -22,6 +23,7 @@ pub use status::{Report, Status};
 
 use self::log::LogControl;
 use self::router::Router;
+use self::services::Services;
 use crate::config::Roles;
 
 /// How often the daemon looks at the clock, and at neighbours that have gone stale.
@@ -66,6 +68,7 @@ pub async fn run(roles: Roles, options: Options) -> anyhow::Result<()> {
     let _lock = instance.lock()?;
     let control = control::Listener::bind(&instance)?;
 
+    let mut services = Services::start(&roles)?;
     let prepared = OptionFuture::from(roles.router.map(|setup| Router::prepare(setup, options))).await.transpose()?;
     // The gateway starts first because it leaves nothing behind if the router then fails.
     let offset = roles.config.agent.clock_offset;
@@ -88,14 +91,19 @@ pub async fn run(roles: Roles, options: Options) -> anyhow::Result<()> {
                     tracing::warn!("the gateway is not reloaded; a change to its keys or its network file takes a restart");
                 }
                 OptionFuture::from(router.as_mut().map(Router::reload)).await;
+                services.reload(&roles.path);
             }
             Ok(client) = control.accept() => {
                 match router.as_ref().map(Router::status).transpose() {
-                    Ok(router) => control::answer(client, Report { router, gateway: gateway.as_ref().map(Gateway::status) }),
+                    Ok(router) => {
+                        let gateway = gateway.as_ref().map(Gateway::status);
+                        control::answer(client, Report { router, gateway, services: services.status() });
+                    }
                     Err(error) => tracing::error!("{error:#}"),
                 }
                 continue;
             }
+            Some(error) = services.failed() => return Err(error),
             Some(error) = OptionFuture::from(gateway.as_mut().map(Gateway::failed)) => return Err(error.into()),
             Some(()) = OptionFuture::from(router.as_mut().map(Router::changed)) => tokio::time::sleep(SETTLE).await,
             _ = tick.tick() => {}

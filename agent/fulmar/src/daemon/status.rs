@@ -19,6 +19,8 @@ pub struct Report {
     pub router: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gateway: Option<fulmar_gateway::Status>,
+    #[serde(flatten)]
+    pub services: BTreeMap<String, serde_json::Value>,
 }
 
 #[derive(Serialize, Deserialize)]
