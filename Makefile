@@ -23,7 +23,7 @@ test: ## Run every lint and test, or only tests/NAME.bats [SUITE=NAME]
 	@scripts/preflight
 	@scripts/test $(if $(SUITE),"$$SUITE")
 
-lint: ## Check the format and lints of the Rust, C, Go and shell sources
+lint: ## Check the format and lints of the Rust, C, Move, Go, JavaScript and shell sources
 	@scripts/install build lint
 	@scripts/lint
 

@@ -11,6 +11,8 @@ setup() {
 	mkdir -p bin tests/upstream .cache/fulmar/linux-6.1/boot
 	cp -r "$BATS_TEST_DIRNAME"/../{Makefile,scripts} .
 	cp "$BATS_TEST_DIRNAME/upstream/go.mod" tests/upstream/
+	mkdir -p tests/move/{framework,node_modules}
+	touch tests/move/{package-lock.json,framework/Cargo.lock,node_modules/.installed}
 	touch calls absent tests/one.bats .cache/fulmar/linux-6.1/boot/vmlinuz-6.1
 	chmod -R a+rwX .
 
@@ -23,7 +25,7 @@ setup() {
 		[[ $1 == build ]] && exit 1
 		echo cargo 1.95.0
 	END
-	for program in apt-get curl rustup; do stand_in "$program" </dev/null; done
+	for program in apt-get curl promtool rustup; do stand_in "$program" </dev/null; done
 }
 
 teardown() {
