@@ -62,6 +62,7 @@ pub mod perf;
 mod reservation;
 mod socket;
 pub mod source;
+pub mod traceroute;
 
 pub use batch::{BATCH_SIZE, MAX_PACKET_LEN, ReceiveBatch, Received, SendBatch};
 pub use flow::{Flow, FlowError, FlowOptions};
