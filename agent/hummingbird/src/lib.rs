@@ -6,15 +6,20 @@
 #![forbid(unsafe_code)]
 
 mod book;
+pub mod buying;
 mod capacity;
 mod error;
 mod issuer;
+mod keyring;
+pub mod sealed;
+pub mod selling;
 mod standing;
 mod store;
 
-pub use book::{Book, Grant, MAX_GRANTS};
+pub use book::{Book, Grant, Lot, MAX_GRANTS, Ticket};
 pub use capacity::{Capacities, Direction};
 pub use error::GrantError;
 pub use issuer::{Issuer, Request};
+pub use keyring::{Keyring, RotateError};
 pub use standing::Standing;
 pub use store::Store;
