@@ -9,7 +9,7 @@ use fulmar_wire::{Bandwidth, InterfaceId, ReservationTerms};
 use crate::{GrantError, Standing};
 
 /// One of a link's two directions, each of which has the whole rate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Direction {
     /// Into the AS's routers.
     Ingress,
@@ -18,6 +18,15 @@ pub enum Direction {
 }
 
 impl Direction {
+    /// The other one.
+    #[must_use]
+    pub const fn opposite(self) -> Self {
+        match self {
+            Self::Ingress => Self::Egress,
+            Self::Egress => Self::Ingress,
+        }
+    }
+
     /// The interface that a reservation uses in this direction.
     pub const fn interface(self, terms: &ReservationTerms) -> InterfaceId {
         match self {
@@ -92,6 +101,58 @@ impl Capacities {
     /// The interfaces that a reservation loads in a direction. From one router to another it crosses interface 0 too.
     pub(crate) fn loaded(&self, terms: &ReservationTerms, direction: Direction) -> impl Iterator<Item = InterfaceId> {
         self.crossed((terms.ingress, terms.egress), direction)
+    }
+
+    /// The links that an asset may come to load, whatever it is paired with.
+    ///
+    /// With several routers, a pair of external assets may cross interface 0. But all that comes out of interface 0
+    /// leaves by an external egress, and all that goes into it came by an external ingress. So there each external
+    /// asset counts against interface 0 as well, and interface 0's own assets add nothing.
+    pub(crate) fn loaded_by_asset(
+        &self,
+        interface: InterfaceId,
+        direction: Direction,
+    ) -> impl Iterator<Item = (InterfaceId, Direction)> + use<> {
+        let (own, inner) = ((interface, direction), (InterfaceId::INTERNAL, direction.opposite()));
+        let links = match (self.has_several_routers(), interface.is_internal()) {
+            (false, _) => [Some(own), None],
+            (true, false) => [Some(own), Some(inner)],
+            (true, true) => [None, None],
+        };
+        links.into_iter().flatten()
+    }
+
+    /// How much of each link to put on sale in a direction, when the share `kept_back` is left for grants.
+    pub fn for_sale(&self, direction: Direction, kept_back: f64) -> BTreeMap<InterfaceId, Bandwidth> {
+        let share = |interface, direction| {
+            let limit = *self.limits.get(&interface)?;
+            Some(self.left_by_standing(limit, interface, direction).scaled(1.0 - kept_back).bps())
+        };
+        let external = |direction| {
+            let interfaces = self.limits.keys().filter(|interface| !interface.is_internal());
+            interfaces.filter_map(move |&interface| Some((interface, share(interface, direction)?)))
+        };
+        let total = |direction| external(direction).fold(0, |sum: u64, (_, bps)| sum.saturating_add(bps));
+
+        // Where they all count against interface 0, they divide it in proportion.
+        let wanted = total(direction);
+        let inner = share(InterfaceId::INTERNAL, direction.opposite()).filter(|_| self.has_several_routers());
+        let allowed = inner.map_or(wanted, |inner| inner.min(wanted));
+        let part = |bps| (u128::from(bps) * u128::from(allowed) / u128::from(wanted.max(1))) as u64;
+        // Without a rate, interface 0 has as much as could be paired with it.
+        let internal = share(InterfaceId::INTERNAL, direction).unwrap_or_else(|| total(direction.opposite()));
+        (external(direction).map(|(interface, bps)| (interface, part(bps))))
+            .chain([(InterfaceId::INTERNAL, internal)])
+            .map(|(interface, bps)| (interface, Bandwidth::from_bps(bps)))
+            .collect()
+    }
+
+    fn has_several_routers(&self) -> bool {
+        self.routers.values().min() != self.routers.values().max()
+    }
+
+    pub(crate) fn has_routers_of(&self, other: &Self) -> bool {
+        self.routers == other.routers
     }
 
     fn crossed(

@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 
 use crate::file::{self, Access, Existing, FileError, Problem};
 
-const FOLDER: &str = "keys";
+pub(crate) const FOLDER: &str = "keys";
 const NAMES: [&str; 2] = ["master0.key", "master1.key"];
 const FILE_LIMIT: u64 = 4096;
 /// The size of a new key, and the least that is accepted.
@@ -80,13 +80,22 @@ impl MasterKeys {
 
     /// Writes both keys to `keys/` in an AS's configuration folder, for the owner only. It never replaces a key.
     pub fn write(&self, config_dir: &Path) -> Result<(), KeyError> {
+        self.save(config_dir, Existing::Keep)
+    }
+
+    /// Replaces both keys, `master1` first, so that a key which moves there is never in neither file.
+    pub fn replace(&self, config_dir: &Path) -> Result<(), KeyError> {
+        self.save(config_dir, Existing::Replace)
+    }
+
+    fn save(&self, config_dir: &Path, existing: Existing) -> Result<(), KeyError> {
         let folder = config_dir.join(FOLDER);
         if let Err(error) = DirBuilder::new().recursive(true).mode(0o700).create(&folder) {
             return Err(FileError { path: folder, problem: Problem::Write(error) }.into());
         }
-        for (name, key) in NAMES.into_iter().zip([&self.master0, &self.master1]) {
+        for (name, key) in NAMES.into_iter().zip([&self.master0, &self.master1]).rev() {
             let text = Zeroizing::new(BASE64_STANDARD.encode(key.expose()));
-            file::write_atomically(&folder.join(name), text.as_bytes(), Access::Private, Existing::Keep)?;
+            file::write_atomically(&folder.join(name), text.as_bytes(), Access::Private, existing)?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! A change of master key, during which what the old key protected stays valid.
 //!
-//! The keys stay in upstream's two files. What is stored here is only which key was current and when that changed.
+//! The keys stay in upstream's two files. What is stored here is only which key was current and when that changed:
+//! in each router's state folder, and for a planned change also beside the key files, so that it is copied with them.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -49,6 +50,18 @@ impl KeyRecord {
         state_dir.join(format!("keys-{isd_as}.json").replace(':', "_"))
     }
 
+    /// Where the record of a planned change is kept.
+    pub fn path_beside(config_dir: &Path) -> PathBuf {
+        config_dir.join(crate::master::FOLDER).join("change.json")
+    }
+
+    /// The record that came with `keys`, if there is one and it is about these very keys.
+    pub fn beside(keys: &MasterKeys, config_dir: &Path) -> Result<Option<Self>, FileError> {
+        let (current, old) = (Fingerprint::of(&keys.master0), Fingerprint::of(&keys.master1));
+        let record = Self::load(&Self::path_beside(config_dir))?;
+        Ok(record.filter(|it| it.current == current && it.change.as_ref().is_some_and(|change| change.from == old)))
+    }
+
     /// Reads a record, if there is one.
     pub fn load(path: &Path) -> Result<Option<Self>, FileError> {
         match FORMAT.load(path) {
@@ -79,19 +92,29 @@ impl KeyRecord {
         Self { current, change }
     }
 
+    /// Whether `keys` begin a change: the key that was current has moved to `master1`.
+    pub fn is_followed_by(&self, keys: &MasterKeys) -> bool {
+        self.current != Fingerprint::of(&keys.master0) && self.current == Fingerprint::of(&keys.master1)
+    }
+
+    /// When `master1` stops being accepted, if it ever was.
+    pub fn change_ends(&self) -> Option<UnixTime> {
+        Some(UnixTime::from_secs(self.change.as_ref()?.activation.into()) + LONGEST_LIFE)
+    }
+
     /// While `master1` is still accepted: the Unix second before which reservations are its own.
     pub fn activation(&self, now: UnixTime) -> Option<u32> {
-        let activation = self.change.as_ref()?.activation;
-        (now < UnixTime::from_secs(activation.into()) + LONGEST_LIFE).then_some(activation)
+        (now < self.change_ends()?).then_some(self.change.as_ref()?.activation)
+    }
+
+    /// Whether a reservation with this start derives from `master1`.
+    pub fn is_previous(&self, start: UnixTime, now: UnixTime) -> bool {
+        self.activation(now).is_some_and(|activation| start.wire_secs() < activation)
     }
 
     /// The key that a reservation with this start derives from.
     pub fn master_for<'a>(&self, keys: &'a MasterKeys, start: UnixTime, now: UnixTime) -> &'a MasterKey {
-        if self.activation(now).is_some_and(|activation| start.wire_secs() < activation) {
-            &keys.master1
-        } else {
-            &keys.master0
-        }
+        if self.is_previous(start, now) { &keys.master1 } else { &keys.master0 }
     }
 }
 

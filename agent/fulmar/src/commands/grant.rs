@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{bail, ensure};
-use fulmar_hummingbird::{Capacities, Grant, Issuer, Request, Standing, Store};
-use fulmar_router::topology::Owner;
+use fulmar_hummingbird::{Grant, Issuer, Request, Store};
 use fulmar_wire::{Bandwidth, InterfaceId, MasterKey, ParseError, UNDERLAY_OVERHEAD, UnixTime};
 
 use crate::config::{ConfigArg, Setup};
@@ -72,7 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let keys = setup.key_record(None, now)?;
         setup.save_key_record(&keys)?;
         let master = keys.master_for(&setup.keys, order.start.0.unwrap_or(now), now);
-        let grant = issue(&issuer(&setup, master)?, order, now)?;
+        let grant = issue(&issuer(&setup, master)?, &setup, order, now)?;
         warn_of_limits(&grant, &setup);
         if args.json { writeln!(out, "{}", to_json(&grant)) } else { print_table(&mut out, &[grant]) }?;
     } else {
@@ -88,17 +87,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 fn issuer(setup: &Setup, master: &MasterKey) -> anyhow::Result<Issuer> {
     let (config, isd_as) = (&setup.config, setup.topology.isd_as);
-    let reservable = config.links.iter().filter_map(|(&id, link)| Some((id, link.rate?.scaled(link.reservable))));
-    let routers = setup.view.interfaces.iter().map(|(&id, interface)| match interface.owner {
-        Owner::Us { .. } => (id, setup.view.internal),
-        Owner::Sibling(sibling) => (id, sibling),
-    });
-    let standing = Standing::load(&config.general.config_dir).or_bad_input()?;
     Ok(Issuer {
         isd_as,
         secrets: setup.schedule.secrets(master),
         encoding: config.hummingbird.bandwidth_encoding,
-        capacities: reservable.collect::<Capacities>().with_routers(routers).with_standing(standing),
+        capacities: setup.capacities()?,
         store: Store::new(&config.agent.state_dir, isd_as),
     })
 }
@@ -134,14 +127,19 @@ fn check_order(order: &Order, setup: &Setup) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn issue(issuer: &Issuer, order: &Order, now: UnixTime) -> anyhow::Result<Grant> {
+fn issue(issuer: &Issuer, setup: &Setup, order: &Order, now: UnixTime) -> anyhow::Result<Grant> {
     let &Order { ingress, egress, bandwidth, start: Start(start), duration, .. } = order;
     let request = Request { ingress, egress, bandwidth, start: start.unwrap_or(now), duration };
-    let reservation = match issuer.issue(&request, now) {
+    let mut reservation = match issuer.issue(&request, now) {
         Err(error) if error.is_bad_input() => Err(error).or_bad_input()?,
         outcome => outcome?,
     };
-    let saved = if order.force { reservation.save(&order.out) } else { reservation.save_new(&order.out) };
+    // The master key may have changed since it was read. From here on, a change begins after this start.
+    let saved = setup.keyring().load(now).and_then(|(keys, record)| {
+        let master = record.master_for(&keys, reservation.terms.starts_at(), now);
+        reservation.key = setup.schedule.secrets(master).reservation_key(&reservation.terms);
+        Ok(if order.force { reservation.save(&order.out) } else { reservation.save_new(&order.out) }?)
+    });
     if let Err(error) = saved {
         issuer.withdraw(reservation, now)?;
         bail!("{error}; nothing was granted");

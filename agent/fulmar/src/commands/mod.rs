@@ -1,15 +1,21 @@
 //! One module for each subcommand: its arguments, and how it prints its result.
 
+mod account;
 mod bench;
+mod chain;
 mod check;
 mod completions;
 mod demo;
 mod detach;
 mod grant;
 mod init;
+mod issuer;
+mod key;
 mod lab;
 mod object;
 mod perf;
+mod reserve;
+mod roots;
 mod run;
 mod status;
 mod trace;
@@ -17,9 +23,11 @@ mod trace;
 /// The subcommands.
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Account(account::Args),
     Check(check::Args),
     Detach(detach::Args),
     Object(object::Args),
+    Roots(roots::Args),
     Run(run::Args),
     Status(status::Args),
     Trace(trace::Args),
@@ -28,17 +36,22 @@ pub enum Command {
     Demo(demo::Args),
     Grant(grant::Args),
     Init(init::Args),
+    Issuer(issuer::Args),
+    Key(key::Args),
     Lab(lab::Args),
     Perf(perf::Args),
+    Reserve(Box<reserve::Args>),
 }
 
 impl Command {
     /// Runs the subcommand to its end.
     pub fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Account(args) => account::run(args),
             Self::Check(args) => check::run(args),
             Self::Detach(args) => detach::run(args),
             Self::Object(args) => object::run(args),
+            Self::Roots(args) => roots::run(args),
             Self::Run(args) => run::run(args),
             Self::Status(args) => status::run(args),
             Self::Trace(args) => trace::run(args),
@@ -47,8 +60,11 @@ impl Command {
             Self::Demo(args) => demo::run(args),
             Self::Grant(args) => grant::run(args),
             Self::Init(args) => init::run(args),
+            Self::Issuer(args) => issuer::run(args),
+            Self::Key(args) => key::run(args),
             Self::Lab(args) => lab::run(args),
             Self::Perf(args) => perf::run(args),
+            Self::Reserve(args) => reserve::run(*args),
         }
     }
 }

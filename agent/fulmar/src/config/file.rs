@@ -38,7 +38,11 @@ pub struct Config {
     pub xdp: Xdp,
     pub agent: Agent,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub chain: Option<fulmar_chain::Config>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub gateway: Option<fulmar_gateway::Config>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<fulmar_hummingbird::selling::Config>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -238,14 +242,30 @@ impl Config {
         [&mut self.general.config_dir, &mut self.xdp.pin_dir, &mut self.agent.state_dir]
             .into_iter()
             .chain(&mut self.agent.runtime_dir)
+            .chain(self.chain.iter_mut().flat_map(fulmar_chain::Config::paths_mut))
+            .chain(self.issuer.iter_mut().flat_map(fulmar_hummingbird::selling::Config::paths_mut))
             .chain(
                 self.gateway.iter_mut().flat_map(|gateway| gateway.network.iter_mut().chain(&mut gateway.reservations)),
             )
     }
 
+    /// The `[chain]` section, or its defaults.
+    pub fn chain(&self) -> fulmar_chain::Config {
+        self.chain.clone().unwrap_or_default()
+    }
+
+    /// Whether the file only names an account for commands, and gives the agent nothing to run.
+    pub fn is_account_only(&self) -> bool {
+        self.chain.is_some() && self.general.id.is_empty() && !self.has_other_role()
+    }
+
+    fn has_other_role(&self) -> bool {
+        self.gateway.is_some() || services::configured(self).next().is_some()
+    }
+
     /// A file with another role and no router's id is for that role alone.
     pub fn has_router(&self) -> bool {
-        !self.general.id.is_empty() || (self.gateway.is_none() && services::configured(self).next().is_none())
+        !self.general.id.is_empty() || (self.chain.is_none() && !self.has_other_role())
     }
 
     pub(super) fn validate(&self) -> anyhow::Result<()> {
@@ -260,6 +280,7 @@ impl Config {
             "general.id is missing; set it to this router's name in topology.json"
         );
         self.gateway.iter().try_for_each(fulmar_gateway::Config::validate)?;
+        self.chain.iter().try_for_each(fulmar_chain::Config::validate)?;
         within("the length of general.id", general.id.len(), 0..=MAX_ID_LEN)?;
 
         for (key, address) in [("metrics.prometheus", &self.metrics.prometheus), ("api.addr", &self.api.addr)] {

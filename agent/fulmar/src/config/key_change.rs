@@ -6,23 +6,25 @@ use std::os::unix::fs::DirBuilderExt;
 
 use anyhow::Context;
 use fulmar_dataplane::{KeySet, Keys};
-use fulmar_hummingbird::Store;
+use fulmar_hummingbird::Keyring;
 use fulmar_keys::KeyRecord;
 use fulmar_wire::UnixTime;
 
 use super::Setup;
 
 impl Setup {
-    /// The record for the key files as they are now. It follows from the stored one, or from `known` if none is.
+    pub fn keyring(&self) -> Keyring {
+        Keyring::new(&self.config.general.config_dir, &self.config.agent.state_dir, self.topology.isd_as)
+    }
+
+    /// The record for the key files as they are now. `known` stands in for a stored one.
     pub fn key_record(&self, known: Option<&KeyRecord>, now: UnixTime) -> anyhow::Result<KeyRecord> {
-        let (state_dir, isd_as) = (&self.config.agent.state_dir, self.topology.isd_as);
         // A router without privileges runs all the same, and says so when it cannot store the record.
-        if fs::read_dir(state_dir).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
-            return Ok(KeyRecord::follow(known, &self.keys, now));
+        if fs::read_dir(&self.config.agent.state_dir).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+            let beside = KeyRecord::beside(&self.keys, &self.config.general.config_dir)?;
+            return Ok(beside.unwrap_or_else(|| KeyRecord::follow(known, &self.keys, now)));
         }
-        let stored = KeyRecord::load(&KeyRecord::path(state_dir, isd_as))?;
-        let last_start = Store::new(state_dir, isd_as).read(now)?.latest_start().map_or(now, |latest| latest.max(now));
-        Ok(KeyRecord::follow(stored.as_ref().or(known), &self.keys, last_start))
+        Ok(self.keyring().record(&self.keys, known, now)?)
     }
 
     pub fn save_key_record(&self, record: &KeyRecord) -> anyhow::Result<()> {

@@ -2,6 +2,7 @@
 
 mod file;
 mod gateway;
+mod issuer;
 mod key_change;
 mod settings;
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! The roles beside the router and the gateway. Each has a module here, and a thread of its own when it runs.
 
+mod issuer;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -11,7 +13,7 @@ use tokio::sync::mpsc;
 use crate::config::{Config, Roles};
 
 /// Every such role, in the order in which they start.
-const KINDS: &[Kind] = &[];
+const KINDS: &[Kind] = &[issuer::KIND];
 
 /// How the daemon finds, checks and starts a role.
 pub struct Kind {
