@@ -21,6 +21,12 @@ pub(crate) struct Written {
     pub owner: Owner,
 }
 
+impl Written {
+    pub fn new<T: MoveType>(object: &T, owner: Owner) -> Self {
+        Self { type_: T::move_type(), contents: encode(object), owner }
+    }
+}
+
 /// What a transaction has done so far. Nothing reaches the store until all of it has run.
 #[derive(Default)]
 pub(crate) struct Changes {
@@ -38,6 +44,7 @@ pub struct Ctx<'a> {
     pub(crate) changes: Changes,
     /// The package and module of the function that the transaction called. Events bear them.
     pub(crate) called: (Address, Identifier),
+    pub(crate) derive_all_ids: bool,
     sender: Address,
     digest: Digest,
     ids: u64,
@@ -49,6 +56,7 @@ impl<'a> Ctx<'a> {
             objects,
             changes: Changes::default(),
             called: (Address::TWO, Identifier::from_static("tx_context")),
+            derive_all_ids: false,
             sender,
             digest,
             ids: 0,
@@ -67,8 +75,8 @@ impl<'a> Ctx<'a> {
 
     /// `object::new(ctx)` in an `init`, for an object that clients know without being told.
     pub fn fixed_id(&mut self, id: Address) -> Address {
+        let id = if self.derive_all_ids { Address::derive_id(self.digest, self.ids) } else { id };
         self.ids += 1;
-        self.changes.deleted.remove(&id);
         self.changes.created.insert(id);
         id
     }

@@ -1,7 +1,7 @@
 //! The structs of Sui's framework that our packages use. A `Balance<SUI>` is a plain `u64`.
 
 use serde::{Deserialize, Serialize};
-use sui_sdk_types::{Address, StructTag};
+use sui_sdk_types::{Address, Object, StructTag};
 
 use super::{Abilities, Ctx, Fault, MoveType, Result, Type};
 use crate::{by_value, move_types};
@@ -60,6 +60,12 @@ impl MoveType for Coin {
 by_value!(Coin);
 
 impl Coin {
+    /// The coin that an object is, if it is one.
+    pub fn of(object: &Object) -> Option<Self> {
+        let data = object.as_struct().filter(|data| *data.object_type() == StructTag::gas_coin())?;
+        bcs::from_bytes(data.contents()).ok()
+    }
+
     /// `coin.balance_mut().split(amount)`: takes a balance out, and makes no object.
     pub fn take(&mut self, amount: u64) -> Result<u64> {
         self.value = self.value.checked_sub(amount).ok_or(E_NOT_ENOUGH)?;

@@ -1,6 +1,6 @@
 //! Turns a typed Rust function into one over BCS bytes with a Move signature.
 
-use sui_sdk_types::{CommandArgumentError, ExecutionError};
+use sui_sdk_types::{CommandArgumentError, ExecutionError, TypeTag};
 
 use super::types::encode;
 use super::{Ctx, Fault, MoveType, Result, Type};
@@ -29,6 +29,8 @@ type Body = dyn Fn(&mut Ctx<'_>, &mut [Vec<u8>]) -> Result<Vec<Vec<u8>>> + Send 
 
 /// A public function of a module.
 pub struct Function {
+    /// The only type arguments that the model has it for.
+    pub type_arguments: Vec<TypeTag>,
     /// Its parameters, without the `TxContext`.
     pub parameters: Vec<Parameter>,
     /// The types of its results.
@@ -141,6 +143,7 @@ macro_rules! model {
                 }
 
                 Function {
+                    type_arguments: Vec::new(),
                     parameters: vec![$(Parameter { mode: $P::MODE, type_: $P::Value::move_type() }),*],
                     returns: R::types(),
                     body: Box::new(move |ctx, arguments| {

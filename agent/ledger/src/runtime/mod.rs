@@ -50,4 +50,5 @@ pub use framework::{Clock, Coin, Id};
 pub use function::{Function, Mode, Model, Param, Parameter, Returns};
 pub use package::{Module, Package};
 pub use sui_sdk_types::Address;
+pub(crate) use types::encode;
 pub use types::{Abilities, MoveType, Type};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sui_sdk_types::Address;
+use sui_sdk_types::{Address, TypeTag};
 
 use super::{Ctx, Function, Model, Result};
 
@@ -28,6 +28,12 @@ impl Module {
     /// Adds a public function.
     pub fn function<S>(mut self, name: &'static str, function: impl Model<S>) -> Self {
         self.functions.insert(name, function.into_function());
+        self
+    }
+
+    /// Makes the functions added so far generic, with a model for this type argument alone.
+    pub fn instantiated(mut self, type_argument: TypeTag) -> Self {
+        self.functions.values_mut().for_each(|function| function.type_arguments.push(type_argument.clone()));
         self
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sui_sdk_types::{Address, Identifier, StructTag, TypeTag};
+use sui_sdk_types::{Address, Identifier, MoveStruct, StructTag, TypeTag};
 
 /// What Move allows to be done with a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -45,6 +45,12 @@ impl Type {
     pub(crate) fn plain(tag: TypeTag) -> Self {
         let abilities = Abilities { copy: true, drop: true, store: true, key: false };
         Self { tag, abilities, pure: true }
+    }
+
+    /// The type of a stored object.
+    pub(crate) fn of_object(object: &MoveStruct) -> Self {
+        let abilities = Abilities { key: true, store: object.has_public_transfer(), ..Abilities::default() };
+        Self { tag: object.object_type().clone().into(), abilities, pure: false }
     }
 
     /// A vector of these.
