@@ -42,7 +42,7 @@ impl<'a> Span<'a> {
     pub fn read(&mut self, tag: u8) -> Result<Self> {
         ensure(self.byte()? == tag, DerCode::UnexpectedTag)?;
         let (length, least) = match self.byte()? {
-            short @ ..0x80 => (short.into(), 0),
+            short @ 0..=0x7f => (short.into(), 0),
             0x81 => (self.byte()?.into(), 0x80),
             0x82 => (u16::from_be_bytes([self.byte()?, self.byte()?]), 0x100),
             _ => return Err(DerCode::BadLength),
