@@ -12,6 +12,7 @@ mod init;
 mod issuer;
 mod key;
 mod lab;
+mod ledger;
 mod object;
 mod perf;
 mod reserve;
@@ -39,6 +40,7 @@ pub enum Command {
     Issuer(issuer::Args),
     Key(key::Args),
     Lab(lab::Args),
+    Ledger(ledger::Args),
     Perf(perf::Args),
     Reserve(Box<reserve::Args>),
 }
@@ -63,6 +65,7 @@ impl Command {
             Self::Issuer(args) => issuer::run(args),
             Self::Key(args) => key::run(args),
             Self::Lab(args) => lab::run(args),
+            Self::Ledger(args) => ledger::run(args),
             Self::Perf(args) => perf::run(args),
             Self::Reserve(args) => reserve::run(*args),
         }
