@@ -26,8 +26,6 @@ pub struct Executed {
     pub balance_changes: BTreeMap<Address, i128>,
     /// How many dynamic fields it looked for, if it succeeded.
     pub field_loads: usize,
-    /// How many dynamic fields it looked for, which Sui limits and does not report. Zero if it failed.
-    pub field_loads: usize,
 }
 
 impl Executed {

@@ -137,7 +137,6 @@ impl<'a> Draft<'a> {
             types,
             balance_changes,
             field_loads: self.changes.fields.len(),
-            field_loads: self.changes.fields.len(),
         };
         Outcome { executed, written, removed }
     }
