@@ -106,13 +106,17 @@ impl Goal {
     /// `offers` are in order of price.
     fn search(&self, offers: &[Offer<'_>]) -> Option<Vec<Piece>> {
         // Cheap slivers would use up the transaction, so some passes do without them.
-        let passes = SHARES.into_iter().filter_map(|parts| {
+        let mut passes = Vec::from(SHARES.map(|parts| {
             let least = area(self.wanted).div_ceil(parts);
-            let large = Vec::from_iter(offers.iter().copied().filter(|(_, listing)| self.share(listing) >= least));
-            Some((self.greedy(large.iter().copied())?, large))
-        });
-        let (mut best, mut offers) = passes.min_by_key(|(pieces, _)| rank(pieces))?;
+            Vec::from_iter(offers.iter().copied().filter(|(_, listing)| self.share(listing) >= least))
+        }));
+        passes.dedup_by_key(|large| large.len());
+        let single = passes[0].iter().find_map(|&offer| self.greedy([offer].into_iter()));
+        single.into_iter().chain(passes.into_iter().filter_map(|large| self.pass(large))).min_by_key(|it| rank(it))
+    }
 
+    fn pass(&self, mut offers: Vec<Offer<'_>>) -> Option<Vec<Piece>> {
+        let mut best = self.greedy(offers.iter().copied())?;
         // A long listing that fills gaps on both sides of a cheaper one displaces it. See what doing without costs.
         for piece in best.clone() {
             let others = offers.iter().copied().filter(|&(number, _)| number != piece.listing);
@@ -121,9 +125,7 @@ impl Goal {
                 offers.retain(|&(number, _)| number != piece.listing);
             }
         }
-        let whole = offers.iter().filter(|(_, listing)| self.share(listing) == area(self.wanted));
-        let single = whole.filter_map(|&offer| self.greedy([offer].into_iter())).next();
-        [best].into_iter().chain(single).min_by_key(|pieces| rank(pieces))
+        Some(best)
     }
 
     /// Takes what is missing from each offer in turn, and then gives up what later ones have made needless.

@@ -114,6 +114,18 @@ impl Purchase {
     }
 }
 
+impl Fault {
+    /// A fixed word for programs and metrics.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Unreadable => "unreadable",
+            Self::Hop(_) => "wrong_hop",
+            Self::Time(..) => "wrong_time",
+            Self::Bandwidth(_) => "wrong_bandwidth",
+        }
+    }
+}
+
 impl HopState {
     /// The word for it in JSON.
     pub const fn name(self) -> &'static str {
