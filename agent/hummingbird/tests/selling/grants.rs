@@ -91,12 +91,18 @@ fn impossible_requests_are_refused_and_take_nothing() {
 fn a_store_that_cannot_be_read_is_left_alone_and_grants_nothing() {
     let (issuer, _folder) = issuer();
     issuer.issue(&request(1, 2, 100), NOW).unwrap();
-    for (content, cause) in
-        [(r#"{"version": 2}"#, "grant store of version 2"), (r#"{"version": 1, "gra"#, "not a valid")]
-    {
-        fs::write(issuer.store.file(), content).unwrap();
-        assert!(issuer.issue(&request(1, 2, 100), NOW).unwrap_err().to_string().contains(cause));
-        assert_eq!(fs::read_to_string(issuer.store.file()).unwrap(), content);
+    let (database, first) = (issuer.store.file(), &*issuer.store.file().with_extension("json"));
+    for (file, content, cause) in [
+        (database, "something else, in the place of a database", "not a valid"),
+        (database, "", "no tables"),
+        (first, r#"{"version": 3}"#, "grant store of version 3"),
+        (first, r#"{"version": 1, "gra"#, "not a valid"),
+    ] {
+        fs::write(file, content).unwrap();
+        let issuer = Issuer { store: Store::new(file.parent().unwrap(), IsdAs(1)), ..issuer.clone() };
+        let error = issuer.issue(&request(1, 2, 100), NOW).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+        assert_eq!(fs::read_to_string(file).unwrap(), content);
     }
 }
 
