@@ -50,7 +50,12 @@ pub enum RegistrationError {
     #[error("{0}")]
     Refused(#[from] Code),
     /// The package would refuse the registration at this time.
-    #[error("{code}: the chain's time is {}, and the AS certificate is valid from {} to {}", date(*now), date(*not_before), date(*not_after))]
+    #[error(
+        "{code}: the chain's time is {}, and the AS certificate is valid from {} to {}",
+        date(*now),
+        date(*not_before),
+        date(*not_after)
+    )]
     NotNow {
         /// The package's reason.
         code: Code,

@@ -5,6 +5,7 @@ use fulmar_wire::UnixTime;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
+use x509_cert::der::{AnyRef, Encode};
 
 use super::*;
 use crate::hummingbird::der::Span;
@@ -66,6 +67,26 @@ fn files_read_the_same_as_people_save_them() {
 
     let cut = resave("root.pem", &|text| format!("{text}{}", &text[..200]));
     assert!(load_roots(&cut).unwrap_err().to_string().contains("cut short"));
+}
+
+#[test]
+fn a_trc_gives_the_roots_that_sui_can_verify() {
+    let wrap = |tag: u8, content: &[u8]| AnyRef::new(tag.try_into().unwrap(), content).unwrap().to_der().unwrap();
+    let nulls = |count| b"\x05\x00".repeat(count);
+    let load = |names: &[&str]| {
+        let der = |name: &&str| pem::parse(fs::read(upstream(name)).unwrap()).unwrap().into_contents();
+        let certificates: Vec<u8> = names.iter().flat_map(der).collect();
+        let payload = wrap(0x30, &[nulls(10), wrap(0x30, &certificates)].concat());
+        let content_info = wrap(0x30, &[nulls(1), wrap(0xa0, &wrap(0x04, &payload))].concat());
+        let signed_data = wrap(0x30, &[nulls(2), content_info].concat());
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, wrap(0x30, &[nulls(1), wrap(0xa0, &signed_data)].concat())).unwrap();
+        load_roots(file.path())
+    };
+    let mixed = load(&["p384_root.pem", "sha384_ca.pem", "root.pem"]).unwrap();
+    assert_eq!((mixed.usable, mixed.unverifiable), (load_roots(&upstream("root.pem")).unwrap().usable, 1));
+    assert_eq!(load(&["p384_root.pem"]).unwrap_err().code(), Some(X509Code::OnlyP256WithSha256.into()));
+    assert!(load(&["ca.pem"]).unwrap_err().to_string().contains("no root certificate"));
 }
 
 #[test]

@@ -1,4 +1,6 @@
-//! Module `registry`. The models of `der` and `x509` are in [`fulmar_chain::hummingbird::x509`], since clients run them too.
+//! Module `registry`.
+//!
+//! The models of `der` and `x509` are behind [`fulmar_chain::hummingbird::x509`], since clients run them too.
 
 use fulmar_chain::hummingbird::registration::{self, MAX_ROOTS};
 use fulmar_chain::hummingbird::x509::Certificate;
