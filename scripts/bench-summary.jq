@@ -61,5 +61,6 @@ def rig: {
   pipeline: ($pipeline | if . == [] then null else pipeline end),
   end_to_end: ($rig | if runs("upstream") == [] then null else rig end),
   flood: $flood[0],
-  gateway: $gateway[0]
+  gateway: $gateway[0],
+  market: $market[0]
 }

@@ -34,7 +34,7 @@ def end_to_end:
   "  The generator shares XDP's one core and is the limit of the bare redirect. CPU time is the whole machine's.";
 
 def checks($title):
-  def shown: if . == null then "none" elif . >= 1e6 then "\(. / 1e6 | fixed(1))M" else fixed(4) end;
+  def shown: if . == null then "none" elif . >= 1e6 then "\(. / 1e6 | fixed(1))M" elif . == floor then . else fixed(4) end;
   def outcome: if .ok | not then (if .target then "MISSED" else "BROKEN" end) elif .min or .max then "met" else "" end;
   "", $title,
   (["", "measured", "at least", "at most"] | row),
@@ -46,4 +46,5 @@ def checks($title):
 (.pipeline | values | pipeline),
 (.end_to_end | values | end_to_end),
 (.flood | values | checks("Under a flood")),
-(.gateway | values | checks("Ordinary programs"))
+(.gateway | values | checks("Ordinary programs")),
+(.market | values | checks("The market"))
