@@ -57,7 +57,7 @@ await initMovePackageBuilder({ wasm: readFileSync(join(library, "sui_move_wasm_b
 
 const files = readPackage(root);
 if (filter) keepTests(files, filter);
-const input = { files, fetcher: new Framework(framework), lintFlag: "default" };
+const input = { files, fetcher: new Framework(framework), lintFlag: action === "test" ? "none" : "default" };
 const result = await (action === "test" ? testMovePackage : dumpMovePackage)(input);
 
 if (result.error) {
