@@ -1,9 +1,11 @@
 //! Which master key a reservation derives from, as the AS's files say at this moment.
 
+use std::fs;
+use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use fulmar_keys::file::FileError;
+use fulmar_keys::file::{FileError, Problem};
 use fulmar_keys::{KeyError, KeyRecord, MasterKeys};
 use fulmar_wire::{IsdAs, UnixTime};
 
@@ -81,9 +83,19 @@ impl Keyring {
         let new = MasterKeys { master0: MasterKeys::generate()?.master0, master1: old.master0 };
         let last_start = self.last_start(now)?.max(now + after);
         let record = KeyRecord::follow(Some(&before), &new, last_start);
+        let beside = KeyRecord::path_beside(&self.config_dir);
+        let files = ["master0.key", "master1.key"].map(|name| beside.with_file_name(name));
+        let unwritable = |path: &Path, error| FileError { path: path.to_owned(), problem: Problem::Write(error) };
+        let access = fs::metadata(&files[0]).map_err(|error| unwritable(&files[0], error))?;
         // The record counts only once both keys match it, so the last write makes the change.
-        record.save(&KeyRecord::path_beside(&self.config_dir))?;
+        record.save(&beside)?;
         new.replace(&self.config_dir)?;
+        // The routers and the control service may run as another user than this command.
+        for file in files.iter().chain([&beside]) {
+            chown(file, Some(access.uid()), Some(access.gid()))
+                .and_then(|()| fs::set_permissions(file, access.permissions()))
+                .map_err(|error| unwritable(file, error))?;
+        }
         Ok(UnixTime::from_secs(last_start.as_secs() + 1))
     }
 

@@ -1,117 +1,155 @@
 //! The lowest ResID that is free throughout an interval, without looking at every reservation.
 //!
-//! Each ResID has its gaps: the stretches of time in which it is free. A binary tree over the ResIDs keeps, at each
-//! node, those gaps below it that lie inside no other. They rise in both start and end, so one binary search says
-//! whether any ResID below the node has room, and first fit is one walk from the root.
+//! Each ResID has its gaps: the stretches of time in which it is free. A gap is filed under the smallest span that
+//! holds it, where a span is a power of two seconds, aligned to its length. So a gap that holds an interval is in one
+//! of the at most 23 spans around that interval, however many reservations there are. A span keeps its gaps in order
+//! of ResID, in blocks, and a search passes over each span or block whose gaps together do not hold the interval.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+const ALWAYS: Gap = Gap { start: 0, end: u32::MAX };
+/// Spans shorter than this power of two would be many and nearly empty.
+const LEAST_SCALE: u32 = 10;
+const BLOCK: usize = 64;
+
+#[derive(Clone, Copy, Debug)]
 struct Gap {
-    start: u64,
-    end: u64,
+    start: u32,
+    end: u32,
 }
 
-const ALWAYS: Gap = Gap { start: 0, end: u64::MAX };
+impl Gap {
+    /// The few that reach beyond the header's last second, in 2106, count as sharing it.
+    fn of(time: &Range<u64>) -> Self {
+        let [start, end] = [time.start, time.end].map(|second| u32::try_from(second).unwrap_or(u32::MAX));
+        let start = start.min(u32::MAX - 1);
+        Self { start, end: end.max(start + 1) }
+    }
+
+    fn holds(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+
+    fn hull(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
+    /// The length of its span, as a power of two.
+    fn scale(self) -> u32 {
+        LEAST_SCALE.max(u32::BITS - (self.start ^ (self.end - 1)).leading_zeros())
+    }
+
+    fn span(self, scale: u32) -> u64 {
+        (u64::from(self.start) >> scale) << 6 | u64::from(scale)
+    }
+}
+
+/// Items that are never none, and the time from the first start to the last end among them.
+#[derive(Clone, Debug)]
+struct Group<T> {
+    hull: Gap,
+    items: Vec<T>,
+}
+
+type Block = Group<(u32, Gap)>;
+type Span = Group<Block>;
+
+impl Block {
+    fn of(items: Vec<(u32, Gap)>) -> Option<Self> {
+        Some(Self { hull: items.iter().map(|&(_, gap)| gap).reduce(Gap::hull)?, items })
+    }
+}
+
+impl Span {
+    /// The block where a gap belongs, and its place there.
+    fn find(&self, id: usize, gap: Gap) -> (usize, usize) {
+        let order = |&(other, its): &(u32, Gap)| (other as usize, its.start).cmp(&(id, gap.start));
+        let block = self.items.partition_point(|block| order(&block.items[0]).is_le()).saturating_sub(1);
+        (block, self.items[block].items.partition_point(|item| order(item).is_lt()))
+    }
+}
 
 /// When each ResID is free.
 #[derive(Clone, Debug, Default)]
 pub(super) struct FreeIds {
-    /// Level 0 has a node for each ResID ever used, and the last level has the root.
-    levels: Vec<Vec<Vec<Gap>>>,
+    /// The gaps of each ResID ever used, in order of time.
+    gaps: Vec<Vec<Gap>>,
+    spans: HashMap<u64, Span>,
 }
 
 impl FreeIds {
     pub fn first_fit(&self, time: &Range<u64>) -> usize {
-        let has_room = |level: usize, node: usize| {
-            let gaps = &self.levels[level][node];
-            gaps[..gaps.partition_point(|gap| gap.start <= time.start)].last().is_some_and(|gap| time.end <= gap.end)
-        };
-        match self.levels.len().checked_sub(1) {
-            Some(top) if has_room(top, 0) => {
-                (0..top).rev().fold(0, |node, level| 2 * node + usize::from(!has_room(level, 2 * node)))
-            }
-            _ => self.used(),
-        }
+        let wanted = Gap::of(time);
+        let spans = (wanted.scale()..=u32::BITS).filter_map(|scale| self.spans.get(&wanted.span(scale)));
+        spans.filter(|span| span.hull.holds(wanted)).fold(self.gaps.len(), |lowest, span| {
+            let gaps = span.items.iter().filter(|block| block.hull.holds(wanted)).flat_map(|block| &block.items);
+            let mut lower = gaps.take_while(|&&(id, _)| (id as usize) < lowest);
+            lower.find(|(_, gap)| gap.holds(wanted)).map_or(lowest, |&(id, _)| id as usize)
+        })
     }
 
     pub fn take(&mut self, id: usize, time: &Range<u64>) {
-        while self.used() < id {
-            self.grow();
-            self.replace(self.used() - 1, 0..0, &[ALWAYS], ALWAYS);
+        let time = Gap::of(time);
+        while self.gaps.len() < id {
+            self.gaps.push(Vec::new());
+            self.replace(self.gaps.len() - 1, 0..0, &[ALWAYS]);
         }
-        // A new ResID enters with its first reservation in place: a gap without end would hide all others.
-        let (touched, whole) = if self.used() == id {
-            self.grow();
-            (0..0, ALWAYS)
-        } else {
-            let gaps = &self.levels[0][id];
+        let (touched, whole) = if let Some(gaps) = self.gaps.get(id) {
             let touched =
                 gaps.partition_point(|gap| gap.end <= time.start)..gaps.partition_point(|gap| gap.start < time.end);
-            let Some(found @ [first, ..]) = gaps.get(touched.clone()) else { return };
-            (touched, Gap { start: first.start, end: found[found.len() - 1].end })
+            let Some(whole) = gaps[touched.clone()].iter().copied().reduce(Gap::hull) else { return };
+            (touched, whole)
+        } else {
+            self.gaps.push(Vec::with_capacity(2));
+            (0..0, ALWAYS)
         };
         let mut rest = vec![Gap { end: time.start, ..whole }, Gap { start: time.end, ..whole }];
         rest.retain(|gap| gap.start < gap.end);
-        self.replace(id, touched, &rest, whole);
+        self.replace(id, touched, &rest);
     }
 
     pub fn release(&mut self, id: usize, time: &Range<u64>) {
-        let Some(gaps) = self.levels.first().and_then(|ids| ids.get(id)) else { return };
+        let time = Gap::of(time);
+        let Some(gaps) = self.gaps.get(id) else { return };
         let touched =
             gaps.partition_point(|gap| gap.end < time.start)..gaps.partition_point(|gap| gap.start <= time.end);
-        let whole = gaps[touched.clone()].iter().fold(Gap { start: time.start, end: time.end }, |whole, gap| Gap {
-            start: whole.start.min(gap.start),
-            end: whole.end.max(gap.end),
-        });
-        self.replace(id, touched, &[whole], whole);
+        let whole = gaps[touched.clone()].iter().copied().fold(time, Gap::hull);
+        self.replace(id, touched, &[whole]);
     }
 
-    fn used(&self) -> usize {
-        self.levels.first().map_or(0, Vec::len)
+    fn replace(&mut self, id: usize, old: Range<usize>, new: &[Gap]) {
+        old.clone().for_each(|place| self.unfile(id, self.gaps[id][place]));
+        self.gaps[id].splice(old, new.iter().copied());
+        new.iter().for_each(|&gap| self.file(id, gap));
     }
 
-    /// Adds a ResID with no gaps.
-    fn grow(&mut self) {
-        let id = self.used();
-        if id == 0 {
-            self.levels.push(Vec::new());
-        } else if id.is_power_of_two() {
-            self.levels.push(self.levels[self.levels.len() - 1].clone());
+    fn file(&mut self, id: usize, gap: Gap) {
+        let key = gap.span(gap.scale());
+        let Some(span) = self.spans.get_mut(&key) else {
+            self.spans.insert(key, Span { hull: gap, items: vec![Block { hull: gap, items: vec![(id as u32, gap)] }] });
+            return;
+        };
+        let (number, place) = span.find(id, gap);
+        let block = &mut span.items[number];
+        (span.hull, block.hull) = (span.hull.hull(gap), block.hull.hull(gap));
+        block.items.insert(place, (id as u32, gap));
+        if block.items.len() == BLOCK {
+            let halves: Vec<_> = block.items.chunks(BLOCK / 2).filter_map(|half| Block::of(half.to_vec())).collect();
+            span.items.splice(number..=number, halves);
         }
-        for (height, level) in self.levels.iter_mut().enumerate() {
-            level.resize_with((id >> height) + 1, Vec::new);
-        }
     }
 
-    /// Changes some of a ResID's gaps, all of which lie in `changed`, and mends the nodes above as far as they differ.
-    fn replace(&mut self, id: usize, old: Range<usize>, new: &[Gap], changed: Gap) {
-        self.levels[0][id].splice(old, new.iter().copied());
-        let mut merged = Vec::new();
-        for height in 1..self.levels.len() {
-            let (below, above) = self.levels.split_at_mut(height);
-            let node = id >> height;
-            let gaps = &mut above[0][node];
-            let inside = gaps.partition_point(|gap| gap.start < changed.start)
-                ..gaps.partition_point(|gap| gap.end <= changed.end);
-            let Some(before) = gaps.get(inside.clone()) else { return };
-
-            // Each next gap is the earliest of the children's that reaches beyond the one before.
-            let mut reach = gaps[..inside.start].last().map_or(0, |gap| gap.end);
-            let stop = gaps.get(inside.end).map_or(u64::MAX, |gap| gap.start);
-            merged.clear();
-            while let Some(&next) = (below[height - 1].iter().skip(2 * node).take(2))
-                .filter_map(|child| child.get(child.partition_point(|gap| gap.end <= reach)))
-                .min_by_key(|gap| (gap.start, !gap.end))
-                .filter(|gap| gap.start < stop)
-            {
-                merged.push(next);
-                reach = next.end;
-            }
-            if merged == before {
-                return;
-            }
-            gaps.splice(inside, merged.iter().copied());
+    fn unfile(&mut self, id: usize, gap: Gap) {
+        let key = gap.span(gap.scale());
+        let Some(span) = self.spans.get_mut(&key) else { return };
+        let (number, place) = span.find(id, gap);
+        let mut items = std::mem::take(&mut span.items[number].items);
+        items.remove(place);
+        span.items.splice(number..=number, Block::of(items));
+        match span.items.iter().map(|block| block.hull).reduce(Gap::hull) {
+            Some(hull) => span.hull = hull,
+            None => drop(self.spans.remove(&key)),
         }
     }
 }

@@ -25,7 +25,9 @@ fn at(second: u32) -> UnixTime {
 
 /// Grants, sells, withdraws and lets time pass. `update` gives the book as of some second.
 fn agrees_with_lists(steps: &[(u8, u32, u16, u64)], mut update: impl FnMut(u32, &mut dyn FnMut(&mut Book))) {
-    let (mut now, mut grants, mut sales) = (0, Vec::<Grant>::new(), Vec::<Grant>::new());
+    // A round number of seconds lies just ahead, where the indexes branch.
+    let first = (1 << 20) - 50;
+    let (mut now, mut grants, mut sales) = (first, Vec::<Grant>::new(), Vec::<Grant>::new());
     for (number, &(kind, ahead, duration, mbps)) in steps.iter().enumerate() {
         now += u32::from(kind == 0) * ahead / 8;
         [&mut grants, &mut sales].into_iter().for_each(|list| list.retain(|it| at(now) < it.terms.ends_at()));
@@ -172,4 +174,28 @@ fn a_change_that_fails_half_way_leaves_no_trace() {
         |book: &mut Book| book.allocate(wish(0, 9, 30), &capacities).and(book.allocate(wish(0, 9, 30), &capacities));
     assert!(store.update(at(0), both).is_err());
     assert_eq!(store.update(at(0), |book| book.allocate(wish(0, 9, 50), &capacities)).unwrap().terms.res_id.get(), 0);
+}
+
+proptest! {
+    #![proptest_config(seeded(4))]
+
+    #[test]
+    fn first_fit_holds_among_many_reservations_of_all_lengths(
+        wishes in proptest::collection::vec((0..100_000u32, 1..=u16::MAX, 0..12u32), 1500),
+    ) {
+        let (mut book, mut given) = (Book::default(), Vec::<ReservationTerms>::new());
+        for (number, (ahead, duration, shift)) in (0..).zip(wishes) {
+            let now = 1_800_000_000 + 20 * number;
+            book.prune(at(now));
+            let wanted = wish(now + ahead, (duration >> (shift * (number % 2))).max(1), 1);
+            let mut taken = vec![false; given.len() + 1];
+            for other in given.iter().filter(|it| it.starts_at() < wanted.terms.ends_at() && wanted.terms.starts_at() < it.ends_at()) {
+                taken[other.res_id.get() as usize] = true;
+            }
+            let terms = book.assign(Ticket(u128::from(number).to_be_bytes()), wanted).unwrap().terms;
+            prop_assert_eq!(Some(terms.res_id.get() as usize), taken.iter().position(|taken| !taken));
+            given.push(terms);
+        }
+        prop_assert!(given.iter().any(|terms| terms.res_id.get() > 128));
+    }
 }
