@@ -111,19 +111,23 @@ refused() {
 	own carol redeem | holds /dev/stdin "[.[].hops[] | [.state, .start]] == [[\"delivered\", $start]]"
 }
 
-# interrupt buyer|ledger FILE: kills that one, with SIGKILL, as soon as a file matches the pattern FILE, and waits until
-# the buyer is gone.
+# interrupt buyer|ledger PATTERN: runs the buyer until a file matches, and then kills that one with SIGKILL. The buyer
+# stands still while the ledger restarts. `caught` counts the buyers that had not finished by then.
 interrupt() {
-	"${reserve[@]}" >/dev/null 2>&1 3>&- &
+	"${reserve[@]}" >first.json 2>/dev/null 3>&- &
 	local buyer=$! deadline=$((SECONDS + 20))
 	until compgen -G "$2" >/dev/null || ((SECONDS > deadline)); do :; done
-	compgen -G "$2" >/dev/null || fail "no $2 appeared" || return
+	kill -STOP $buyer || true
+	[[ -s first.json ]] || caught=$((caught + 1))
 	if [[ $1 == buyer ]]; then
-		kill -9 $buyer
+		kill -KILL $buyer || true
 	else
-		fulmar lab stop ledger --kill && fulmar lab start ledger
+		fulmar lab stop ledger --kill
+		fulmar lab start ledger
+		kill -CONT $buyer || true
 	fi
 	wait $buyer || true
+	compgen -G "$2" >/dev/null || fail "no $2 appeared"
 }
 
 @test "killing the buyer or the ledger neither pays twice nor loses the reservation" {
@@ -131,6 +135,7 @@ interrupt() {
 	serve bob
 	paid=0
 	for victim in buyer ledger; do
+		caught=0
 		for step in started quoted recorded collecting; do
 			state=$PWD/$victim-$step
 			case $step in
@@ -146,15 +151,39 @@ interrupt() {
 			paid=$((paid + $(jq .price_mist bought.json)))
 			(($(earned) == paid))
 		done
+		((caught >= 2))
 	done
 	hold bought.json
 	delivers alice bob "${held[@]}"
 	link_is transit 2 ".sent.priority == $(jq .sent flow.json)"
 }
 
-@test "the probe passes over a path with upstream's router, and nothing is bought" {
+@test "of the trust file's paths the cheapest is bought, and one that is sold out is passed over" {
+	market_with '
+		[[link]]
+		from = "transit#4"
+		to = "site#2"
+		type = "child"
+		rate = "10mbit"
+		[market.issuers.transit]
+		prices = { 4 = 1 }
+		[gateway.carol]
+		prefixes = ["192.168.1.0/24"]
+		[gateway.victim]
+		prefixes = ["192.168.2.0/24"]'
+	for expected in 4 2; do
+		as_node carol reserve $site --bandwidth 5mbit --duration 2m --max-price 1SUI --name $expected --json >bought.json
+		holds bought.json ".hops[1] | .egress == $expected and .state == \"delivered\""
+	done
+}
+
+@test "the daemon's path passes the probe, until upstream's router is on it" {
 	network market
-	reserve --bandwidth 1mbit --duration 1m --quote
+	start_services
+	await_path alice "$(scion_address bob)"
+	as_node alice reserve $site --daemon "$(daemon_address alice)" --from 1-ff00:0:111 --bandwidth 1mbit --duration 1m \
+		--quote --json | holds /dev/stdin '[.hops[].isd_as] == ["1-ff00:0:111", "1-ff00:0:110", "1-ff00:0:112"]'
+
 	use_upstream transit
 	eventually links_are_up office site
 	serve bob

@@ -96,7 +96,7 @@ run_services() {
 start_services() {
 	local lab sites site node ip routers router
 	lab=$(fulmar lab show --json)
-	mapfile -t sites < <(jq --raw-output '.nodes | group_by(.as)[] | map(select(.config)) as $routers
+	mapfile -t sites < <(jq --raw-output '.nodes | group_by(.as)[] | map(select(.engine)) as $routers
 		| (. - $routers + $routers)[0] | "\(.name) \(.ip) \($routers | map(.name) | join(" "))"' <<<"$lab")
 	certify "$FULMAR_LAB"/as/*
 	for site in "${sites[@]}"; do
