@@ -18,13 +18,14 @@ lab_teardown() {
 }
 
 # network NAME [VARIABLE=VALUE]...: builds tests/networks/NAME.toml, with VALUE for each line `VARIABLE = ...`.
+# $more_network, if set, is added at its end.
 network() {
 	local file=$tests/networks/$1.toml edit edits=(-e '')
 	for edit in "${@:2}"; do
 		grep -q "^${edit%%=*} = " "$file" || fail "$file has no line for ${edit%%=*}" || return
 		edits+=(-e "s|^${edit%%=*} = .*|${edit%%=*} = ${edit#*=}|")
 	done
-	sed "${edits[@]}" "$file" >network.toml
+	sed "${edits[@]}" "$file" - <<<"${more_network:-}" >network.toml
 	fulmar lab up network.toml >/dev/null
 }
 

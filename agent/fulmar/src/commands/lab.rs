@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use anyhow::Context;
 use fulmar_lab::namespaces::{self, Interrupt, Inventory, Lab, QueueReading, Signal};
-use fulmar_lab::network::Network;
+use fulmar_lab::network::{LEDGER, Network};
 use fulmar_lab::plan::Plan;
 
 use crate::exit::OrBadInput;
@@ -69,7 +69,7 @@ enum Action {
     },
     /// Print the name of a router's configuration file
     Config {
-        /// The router or gateway
+        /// The router or gateway; in a lab with a market, any host too
         router: String,
     },
     /// Print the name of the file with the shortest path between two ASes
@@ -93,7 +93,7 @@ enum Action {
     },
     /// Print what a router's agents have logged
     Log {
-        /// The router or gateway
+        /// The router or gateway, or `ledger`
         router: String,
     },
     /// Have a router read its edited files, and wait until it has taken or refused them
@@ -103,7 +103,7 @@ enum Action {
     },
     /// End a router's agent; what it attached goes on forwarding
     Stop {
-        /// The router or gateway
+        /// The router or gateway, or `ledger`
         router: String,
         /// Use SIGKILL instead of SIGTERM
         #[arg(long)]
@@ -111,7 +111,7 @@ enum Action {
     },
     /// Start a stopped router's agent, and wait until it answers
     Start {
-        /// The router or gateway
+        /// The router or gateway, or `ledger`
         router: String,
     },
 }
@@ -126,6 +126,9 @@ pub fn run(Args { dir, action }: Args) -> anyhow::Result<()> {
 fn act(dir: &Path, action: Action) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     let lab = || Lab::open(dir);
+    // Without a market, a router may have that name.
+    let is_ledger = |name: &str| name == LEDGER && lab().is_ok_and(|lab| lab.router(name).is_err());
+    let signal = |kill| if kill { Signal::SIGKILL } else { Signal::SIGTERM };
     match action {
         Action::Up { file, json } => {
             let plan = Plan::new(Network::load(&file).or_bad_input()?);
@@ -143,7 +146,7 @@ fn act(dir: &Path, action: Action) -> anyhow::Result<()> {
         }
         Action::Address { node, port: None } => writeln!(out, "{}", lab()?.node(&node)?.ip)?,
         Action::Address { node, port: Some(port) } => writeln!(out, "{}", lab()?.node(&node)?.scion_address(port))?,
-        Action::Config { router } => writeln!(out, "{}", lab()?.router(&router)?.config().display())?,
+        Action::Config { router } => writeln!(out, "{}", lab()?.config(&router)?.display())?,
         Action::Path { from, to, all: false } => writeln!(out, "{}", lab()?.paths(&from, &to)?[0].file.display())?,
         Action::Path { from, to, all: true } => {
             for path in lab()?.paths(&from, &to)? {
@@ -155,11 +158,14 @@ fn act(dir: &Path, action: Action) -> anyhow::Result<()> {
             let QueueReading { packets, wire_bytes, drops, .. } = lab()?.queue(&from)?;
             writeln!(out, "{packets} frames sent ({wire_bytes} bytes on the wire), {drops} dropped")?;
         }
+        Action::Log { router } if is_ledger(&router) => out.write_all(&fs::read(lab()?.ledger()?.log())?)?,
+        Action::Stop { router, kill } if is_ledger(&router) => lab()?.ledger()?.stop(signal(kill))?,
+        Action::Start { router } if is_ledger(&router) => {
+            lab()?.ledger()?.start(&env::current_exe()?, &Interrupt::catch()?)?;
+        }
         Action::Log { router } => out.write_all(&fs::read(lab()?.router(&router)?.log())?)?,
         Action::Reload { router } => lab()?.router(&router)?.reload(&env::current_exe()?, &Interrupt::catch()?)?,
-        Action::Stop { router, kill } => {
-            lab()?.router(&router)?.stop(if kill { Signal::SIGKILL } else { Signal::SIGTERM })?;
-        }
+        Action::Stop { router, kill } => lab()?.router(&router)?.stop(signal(kill))?,
         Action::Start { router } => lab()?.router(&router)?.start(&env::current_exe()?, &Interrupt::catch()?)?,
     }
     Ok(())
@@ -185,6 +191,9 @@ fn show(inventory: &Inventory, json: bool) -> anyhow::Result<()> {
     }
     for queue in &inventory.queues {
         writeln!(out, "{:<21} {:<13} {}", queue.from, queue.rate.to_string(), queue.namespace)?;
+    }
+    if let Some(market) = &inventory.market {
+        writeln!(out, "\nThe ledger runs on {}, at {}.", market.ledger, market.url)?;
     }
     Ok(())
 }

@@ -38,8 +38,14 @@ pub enum Error {
     Stopped(Name),
     #[error("router {router} {what}; its log ends:\n{log}")]
     Router { router: Name, what: String, log: String },
+    #[error("this lab has no ledger: add a [market] table to its network file")]
+    NoMarket,
+    #[error("the ledger {0}")]
+    Ledger(String),
     #[error("process {0} did not end when it was told to")]
     Unstoppable(nix::unistd::Pid),
+    #[error(transparent)]
+    Chain(#[from] fulmar_chain::Error),
     #[error(transparent)]
     Key(#[from] fulmar_keys::KeyError),
     #[error(transparent)]
@@ -61,6 +67,7 @@ impl Error {
                 | Self::Plan(_)
                 | Self::UnknownName { .. }
                 | Self::NoPath { .. }
+                | Self::NoMarket
                 | Self::Settings { .. }
                 | Self::Reload { .. }
         )

@@ -52,9 +52,12 @@ impl Files {
             let file = layout.config_dir(&ases[gateway.as_index].name).join(TRUST_FILE);
             self.sites.trust_domain(gateway, &self.keys)?.save(&file)?;
         }
-        for node in plan.nodes().iter().filter(|node| node.is_router || plan.gateway(node).is_some()) {
+        for node in plan.nodes().iter().filter(|node| plan.has_config(node)) {
             let as_name = &ases[node.as_index].name;
-            let dirs = [layout.pins(), layout.state_dir(as_name), layout.runtime_dir(&node.name)];
+            let has_agent = node.is_router || plan.gateway(node).is_some();
+            let state_dir =
+                if has_agent { layout.state_dir(as_name) } else { layout.host_state_dir(as_name, &node.name) };
+            let dirs = [layout.pins(), state_dir, layout.runtime_dir(&node.name)];
             let [pin_dir, state_dir, runtime_dir] = dirs.map(|dir| dir.display().to_string());
             let site = toml! {
                 xdp.pin_dir = pin_dir
@@ -70,10 +73,10 @@ impl Files {
     }
 }
 
-fn create_dir(dir: &Path) -> Result<(), Error> {
+pub(super) fn create_dir(dir: &Path) -> Result<(), Error> {
     fs::create_dir_all(dir).doing(format_args!("create {}", dir.display()))
 }
 
-fn write(file: &Path, text: &str) -> Result<(), Error> {
+pub(super) fn write(file: &Path, text: &str) -> Result<(), Error> {
     fs::write(file, text).doing(format_args!("write {}", file.display()))
 }

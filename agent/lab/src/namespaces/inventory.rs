@@ -25,6 +25,24 @@ pub struct Inventory {
     pub queues: Vec<QueueEntry>,
     /// The paths between every two ASes, shortest first.
     pub paths: Vec<PathEntry>,
+    /// Its market, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub market: Option<MarketEntry>,
+}
+
+/// A lab's ledger.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MarketEntry {
+    /// The router or host that runs it.
+    pub ledger: Name,
+    /// Where every router and host reaches it.
+    pub url: String,
+    /// The address of the account that may set roots.
+    pub admin: String,
+    /// That account's configuration file.
+    pub config: PathBuf,
+    /// The routers that run an issuer.
+    pub issuers: Vec<Name>,
 }
 
 /// A router or a host.
@@ -39,7 +57,7 @@ pub struct NodeEntry {
     pub isd_as: IsdAs,
     /// Its address on the LAN of its AS.
     pub ip: IpAddr,
-    /// Its configuration file, if it is a router or a gateway.
+    /// Its configuration file, if it is a router or a gateway, or the lab has a market.
     pub config: Option<PathBuf>,
     /// Its engine, if it is a router.
     pub engine: Option<Engine>,
@@ -81,7 +99,7 @@ impl NodeEntry {
 }
 
 impl Inventory {
-    pub(super) fn new(layout: &Layout, plan: &Plan, paths: &[PlannedPath]) -> Self {
+    pub(super) fn new(layout: &Layout, plan: &Plan, paths: &[PlannedPath], market: Option<MarketEntry>) -> Self {
         let ases = plan.network().ases();
         let nodes = plan.nodes().iter().map(|node| {
             let home = &ases[node.as_index];
@@ -90,7 +108,7 @@ impl Inventory {
                 as_name: home.name.clone(),
                 isd_as: home.isd_as,
                 ip: node.address.addr(),
-                config: (node.is_router || plan.gateway(node).is_some()).then(|| layout.config(&home.name, &node.name)),
+                config: plan.has_config(node).then(|| layout.config(&home.name, &node.name)),
                 engine: node.is_router.then(|| plan.network().engine(&node.name)),
                 gateway: plan.gateway(node).is_some(),
             }
@@ -110,7 +128,13 @@ impl Inventory {
             route: planned.route.clone(),
             file: layout.path_file(planned),
         });
-        Self { version: VERSION, nodes: nodes.collect(), queues: queues.flatten().collect(), paths: paths.collect() }
+        Self {
+            version: VERSION,
+            nodes: nodes.collect(),
+            queues: queues.flatten().collect(),
+            paths: paths.collect(),
+            market,
+        }
     }
 
     pub(super) fn load(layout: &Layout) -> Result<Self, Error> {

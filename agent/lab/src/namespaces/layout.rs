@@ -56,6 +56,16 @@ impl Layout {
         self.config_dir(as_name).join("state")
     }
 
+    /// What a host that is no gateway keeps of its purchases.
+    pub fn host_state_dir(&self, as_name: &Name, host: &Name) -> PathBuf {
+        self.config_dir(as_name).join(format!("{host}.state"))
+    }
+
+    /// The ledger's files, its administrator's, and the ISDs' root certificates.
+    pub fn market(&self) -> PathBuf {
+        self.0.join("market")
+    }
+
     pub fn runtime_dir(&self, router: &Name) -> PathBuf {
         self.0.join("run").join(router.as_str())
     }

@@ -8,6 +8,8 @@ mod files;
 mod interrupt;
 mod inventory;
 mod layout;
+mod ledger;
+mod market;
 mod netns;
 mod process;
 mod queue;
@@ -30,11 +32,13 @@ use crate::plan::Plan;
 use error::Doing;
 use files::Files;
 use layout::Layout;
+use market::Opening;
 use netns::Netns;
 
 pub use error::Error;
 pub use interrupt::Interrupt;
-pub use inventory::{Inventory, NodeEntry, PathEntry, QueueEntry};
+pub use inventory::{Inventory, MarketEntry, NodeEntry, PathEntry, QueueEntry};
+pub use ledger::Ledger;
 pub use nix::sys::signal::Signal;
 pub use queue::QueueReading;
 pub use router::Router;
@@ -53,14 +57,16 @@ impl Lab {
         let layout = Layout::new(dir)?;
         require_root()?;
         let files = Files::mint(plan)?;
-        let lab = Self { inventory: Inventory::new(&layout, plan, files.paths()), layout };
+        let market = Opening::mint(plan, &layout)?;
+        let entry = market.as_ref().map(|market| market.entry.clone());
+        let lab = Self { inventory: Inventory::new(&layout, plan, files.paths(), entry), layout };
 
         // Only root may enter it, for it holds the master keys.
         match DirBuilder::new().mode(0o700).create(dir) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Err(Error::Exists(dir.into())),
             created => created.doing(format_args!("create {}", dir.display()))?,
         }
-        if let Err(error) = lab.build(plan, &files, fulmar, interrupt) {
+        if let Err(error) = lab.build(plan, &files, market, fulmar, interrupt) {
             teardown::remove(&lab.layout)?;
             // Ctrl-C also reaches `ip` and the like, whose failure is then not the cause.
             interrupt.check()?;
@@ -69,12 +75,20 @@ impl Lab {
         Ok(lab)
     }
 
-    fn build(&self, plan: &Plan, files: &Files, fulmar: &Path, interrupt: &Interrupt) -> Result<(), Error> {
+    fn build(
+        &self,
+        plan: &Plan,
+        files: &Files,
+        market: Option<Opening>,
+        fulmar: &Path,
+        interrupt: &Interrupt,
+    ) -> Result<(), Error> {
         files.write(plan, &self.inventory, &self.layout)?;
         let pins = self.layout.pins();
         mount(Some("bpf"), &pins, Some("bpf"), MsFlags::empty(), Some("mode=0700"))
             .doing(format_args!("mount a bpffs on {}", pins.display()))?;
         wiring::build(self, plan, interrupt)?;
+        market.map_or(Ok(()), |market| market.open(self, plan, fulmar, interrupt))?;
 
         let routers: Vec<_> = self.routers().collect();
         routers.iter().try_for_each(|router| router.check(fulmar))?;
@@ -118,6 +132,17 @@ impl Lab {
         find("router", name, self.routers().map(|router| (router.name.as_str(), router)))
     }
 
+    /// The configuration file of a router, a gateway, or a host that has an account on the market.
+    pub fn config(&self, name: &str) -> Result<&Path, Error> {
+        find("router", name, self.inventory.nodes.iter().filter_map(|node| Some((&node.name, node.config.as_deref()?))))
+    }
+
+    /// The ledger of its market.
+    pub fn ledger(&self) -> Result<Ledger<'_>, Error> {
+        let market = self.inventory.market.as_ref().ok_or(Error::NoMarket)?;
+        Ok(Ledger { market, netns: self.netns(market.ledger.as_str()), layout: &self.layout })
+    }
+
     /// The paths between two ASes, shortest first; at least one. A router or a host stands for its AS.
     pub fn paths(&self, from: &str, to: &str) -> Result<Vec<&PathEntry>, Error> {
         let as_of = |name| {
@@ -135,15 +160,21 @@ impl Lab {
 
     /// A command that will run on a router, on a host, or in the namespace of a switch or a wire.
     pub fn command(&self, namespace: &str, program: impl AsRef<OsStr>) -> Result<Command, Error> {
-        let Inventory { nodes, queues, .. } = &self.inventory;
+        let Inventory { nodes, queues, market, .. } = &self.inventory;
         let names = (nodes.iter().flat_map(|node| [node.name.to_string(), wiring::switch_name(&node.as_name)]))
-            .chain(queues.iter().map(|queue| queue.namespace.clone()));
+            .chain(queues.iter().map(|queue| queue.namespace.clone()))
+            .chain(market.as_ref().map(|_| wiring::MARKET_SWITCH.to_owned()));
         find("namespace", namespace, names.map(|name| (name, ())))?;
         self.netns(namespace).command(program)
     }
 
+    /// Calls a function on a router or a host. A socket that it opens stays there.
+    pub fn within<T: Send>(&self, node: &str, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T, Error> {
+        self.netns(self.node(node)?.name.as_str()).within(work).doing(format_args!("act on {node}"))
+    }
+
     fn routers(&self) -> impl Iterator<Item = Router<'_>> {
-        self.inventory.nodes.iter().filter_map(|node| {
+        self.inventory.nodes.iter().filter(|node| node.engine.is_some() || node.gateway).filter_map(|node| {
             let netns = self.netns(node.name.as_str());
             Some(Router {
                 name: &node.name,

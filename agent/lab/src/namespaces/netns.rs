@@ -31,7 +31,6 @@ impl Netns {
     }
 
     pub fn create(&self) -> Result<(), Error> {
-        // A namespace belongs to a thread, so one that ends straight away leaves the caller where it was.
         let in_thread = || -> io::Result<()> {
             File::create_new(&self.0)?;
             unshare(CloneFlags::CLONE_NEWNET)?;
@@ -39,10 +38,16 @@ impl Netns {
             // A kernel without IPv6 has no such file, and can still run IPv4 labs.
             if fs::exists(DETECT_DUPLICATES)? { fs::write(DETECT_DUPLICATES, "0") } else { Ok(()) }
         };
-        thread::scope(|scope| scope.spawn(in_thread).join())
-            .unwrap_or_else(|payload| panic::resume_unwind(payload))
-            .doing(format_args!("create the network namespace {}", self.0.display()))?;
+        aside(in_thread).doing(format_args!("create the network namespace {}", self.0.display()))?;
         self.run("ip", ["link", "set", "dev", "lo", "up"]).map(drop)
+    }
+
+    /// Calls a function in this namespace.
+    pub fn within<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+        aside(|| {
+            setns(File::open(&self.0)?, CloneFlags::CLONE_NEWNET)?;
+            work()
+        })
     }
 
     /// A command that will run in this namespace. Unlike under `ip netns exec`, it sees the caller's mounts.
@@ -86,4 +91,9 @@ impl Netns {
         let theirs = threads.find_map(|thread| fs::metadata(thread.path().join("ns/net")).ok()).map(identity)?;
         namespaces.iter().find(|netns| fs::symlink_metadata(&netns.0).is_ok_and(|file| identity(file) == theirs))
     }
+}
+
+/// A namespace belongs to a thread, so one that ends straight away leaves the caller where it was.
+fn aside<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|payload| panic::resume_unwind(payload))
 }

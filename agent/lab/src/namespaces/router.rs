@@ -1,16 +1,13 @@
 //! Starting, reloading and stopping the agent of one router or gateway.
 
-use std::fs::{self, File};
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::process::Child;
 use std::thread;
 use std::time::Instant;
 
-use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, setsid};
+use nix::unistd::Pid;
 use serde::Deserialize;
 
 use super::Interrupt;
@@ -19,8 +16,6 @@ use super::layout::Layout;
 use super::netns::Netns;
 use super::process::{self, PATIENCE, POLL_INTERVAL};
 use crate::network::{Engine, Name};
-
-const LOG_LINES_IN_ERROR: usize = 10;
 
 /// The agent on a router of a lab, or on a host that is a gateway.
 #[derive(Debug)]
@@ -41,6 +36,13 @@ struct Status {
     #[serde(default)]
     reloads: Reloads,
     gateway: Option<GatewayStatus>,
+    issuer: Option<IssuerStatus>,
+}
+
+#[derive(Deserialize)]
+struct IssuerStatus {
+    listings: u64,
+    last_error: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -73,8 +75,10 @@ impl Status {
     fn obstacle(&self) -> Option<String> {
         let link = self.links.iter().find(|link| !(link.up && link.resolved));
         let peer = self.gateway.iter().flat_map(|gateway| &gateway.peers).find(|peer| peer.state == "unreachable");
+        let idle = self.issuer.as_ref().filter(|issuer| issuer.listings == 0);
         (link.map(|link| format!("did not reach the neighbour on interface {}", link.interface)))
             .or(peer.map(|peer| format!("did not reach the gateway {}", peer.name)))
+            .or(idle.map(|issuer| format!("listed nothing ({})", issuer.last_error.as_deref().unwrap_or("no error"))))
     }
 }
 
@@ -127,20 +131,15 @@ impl Router<'_> {
         if self.pid().is_some() {
             return Err(Error::Running(self.name.clone()));
         }
-        let starting = format!("start router {}", self.name);
-        let log = File::options().create(true).append(true).open(self.log()).doing(&starting)?;
         let mut command = self.netns.command(fulmar)?;
         command.args(["run", "--config"]).arg(self.config);
         command.args(self.engine.iter().flat_map(|engine| ["--engine", engine.as_str()]));
-        command.stdin(Stdio::null()).stdout(log.try_clone().doing(&starting)?).stderr(log);
-        // SAFETY: `leave_caller` makes two system calls, and neither allocates nor locks.
-        let agent = unsafe { command.pre_exec(leave_caller) }.spawn().doing(&starting)?;
-        fs::write(self.layout.pid_file(self.name), format!("{}\n", agent.id())).doing(&starting)?;
-        Ok(agent)
+        process::detach(&mut command, &self.log(), &self.layout.pid_file(self.name))
+            .doing(format_args!("start router {}", self.name))
     }
 
     /// Waits until every link of the router is up, which takes BFD, and knows its neighbour's MAC address.
-    /// A gateway must have had an answer from every peer.
+    /// A gateway must have had an answer from every peer, and an issuer must have something on sale.
     pub(super) fn wait_until_linked(&self, agent: Child, fulmar: &Path, interrupt: &Interrupt) -> Result<(), Error> {
         self.wait_for(agent, fulmar, interrupt, Status::obstacle)
     }
@@ -190,23 +189,10 @@ impl Router<'_> {
     }
 
     fn pid(&self) -> Option<Pid> {
-        let pid = Pid::from_raw(fs::read_to_string(self.layout.pid_file(self.name)).ok()?.trim().parse().ok()?);
-        self.netns.holds(pid).then_some(pid)
+        process::recorded(&self.netns, &self.layout.pid_file(self.name))
     }
 
     fn failure(&self, what: String) -> Error {
-        let log = fs::read_to_string(self.log()).unwrap_or_default();
-        let lines: Vec<_> = log.lines().collect();
-        let log = lines[lines.len().saturating_sub(LOG_LINES_IN_ERROR)..].join("\n");
-        Error::Router { router: self.name.clone(), what, log }
+        Error::Router { router: self.name.clone(), what, log: process::log_tail(&self.log()) }
     }
-}
-
-/// An agent outlives the command that started it, so it must not share that one's terminal, or keep open a pipe or a
-/// lock that the command had inherited.
-fn leave_caller() -> std::io::Result<()> {
-    setsid()?;
-    // SAFETY: it takes no pointer, and only marks descriptors to be closed by the coming exec.
-    Errno::result(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) })?;
-    Ok(())
 }

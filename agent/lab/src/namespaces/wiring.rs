@@ -24,6 +24,9 @@ const BRIDGE: &str = "bridge";
 /// Preamble, checksum and the gap between frames: what Ethernet spends on a frame beyond the bytes that Linux sees.
 pub(super) const FRAME_OVERHEAD: u64 = 24;
 const MAX_QUEUES: usize = 4;
+/// The namespace that holds the market's LAN. Any name under `switch.` could be an AS's.
+pub(super) const MARKET_SWITCH: &str = "wire.market";
+const MARKET_MTU: u16 = 1500;
 
 /// One end of a veth pair.
 struct Device<'a> {
@@ -55,6 +58,20 @@ pub(super) fn build(lab: &Lab, plan: &Plan, interrupt: &Interrupt) -> Result<(),
     for link_index in 0..plan.network().links().len() {
         interrupt.check()?;
         build_link(lab, plan, link_index)?;
+    }
+    if plan.market().is_some() { build_market_lan(lab, plan, interrupt) } else { Ok(()) }
+}
+
+fn build_market_lan(lab: &Lab, plan: &Plan, interrupt: &Interrupt) -> Result<(), Error> {
+    let switch = create_switch(lab, MARKET_SWITCH)?;
+    for node in plan.nodes() {
+        interrupt.check()?;
+        let netns = lab.netns(node.name.as_str());
+        let nic = Device { netns: &netns, name: "market0".into() };
+        let port = Device { netns: &switch, name: format!("to-{}", node.name) };
+        nic.connect(&port, MARKET_MTU)?;
+        port.join_bridge()?;
+        nic.bring_up(plan.market_address(node))?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use fulmar_wire::{InterfaceId, IsdAs, LinkType};
 
 use super::file::{AsEntry, File, LinkEntry};
-use super::{As, End, Link, Name, Network, SiteFault, address, sites};
+use super::{As, End, Link, MarketFault, Name, Network, SiteFault, address, market, sites};
 
 const MAX_ASES: usize = 32;
 const MAX_LINKS: usize = 128;
@@ -49,6 +49,8 @@ pub enum Problem {
     Gateway { name: Name, fault: SiteFault },
     #[error("reservation between {first} and {second}: {fault}")]
     Reservation { first: Name, second: Name, fault: SiteFault },
+    #[error("[market]: {0}")]
+    Market(MarketFault),
 }
 
 /// What is wrong with one AS or link.
@@ -98,13 +100,15 @@ pub(super) fn resolve(file: File) -> Result<Network, Problem> {
     let gateways = sites::gateways(&ases, file.gateways)?;
     let reservations = sites::reservations(&gateways, file.reservations)?;
     let File { settings, engine, engines, .. } = file;
-    let mut network = Network { ases, links: Vec::new(), gateways, reservations, settings, engine, engines };
+    let mut network =
+        Network { ases, links: Vec::new(), gateways, reservations, market: None, settings, engine, engines };
     for entry in file.links {
         let link =
             resolve_link(&network, &entry).map_err(|fault| Problem::Link { from: entry.from, to: entry.to, fault })?;
         network.links.push(link);
     }
     check_hierarchy(&network)?;
+    network.market = file.market.map(|entry| market::resolve(&network, entry)).transpose().map_err(Problem::Market)?;
     Ok(network)
 }
 

@@ -33,6 +33,7 @@ pub(super) struct File {
     pub gateways: BTreeMap<Name, GatewayEntry>,
     #[serde(default, rename = "reservation")]
     pub reservations: Vec<ReservationEntry>,
+    pub market: Option<MarketEntry>,
 }
 
 #[derive(Deserialize)]
@@ -87,6 +88,19 @@ pub(super) struct ReservationEntry {
     pub packet_size: u16,
     #[serde(default = "every_packet")]
     pub rules: Vec<Table>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct MarketEntry {
+    pub ledger: Name,
+    #[serde(default)]
+    pub tunnel: bool,
+    pub sellers: Option<Vec<Name>>,
+    #[serde(default)]
+    pub issuer: Table,
+    #[serde(default)]
+    pub issuers: BTreeMap<Name, Table>,
 }
 
 fn every_packet() -> Vec<Table> {

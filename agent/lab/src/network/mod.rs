@@ -3,6 +3,7 @@
 mod address;
 mod check;
 mod file;
+mod market;
 mod name;
 mod sites;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use toml::Table;
 
 pub use address::{Address, BadAddress};
 pub use check::{Fault, Problem};
+pub use market::{LEDGER, Market, MarketFault};
 pub use name::{BadName, Name};
 pub use sites::{Gateway, SiteFault, StandingReservation};
 
@@ -41,6 +43,7 @@ pub struct Network {
     links: Vec<Link>,
     gateways: Vec<Gateway>,
     reservations: Vec<StandingReservation>,
+    market: Option<Market>,
     settings: Table,
     /// For the routers that `engines` does not name.
     engine: Engine,
@@ -161,6 +164,11 @@ impl Network {
     /// The standing reservations, in the order of the file.
     pub fn reservations(&self) -> &[StandingReservation] {
         &self.reservations
+    }
+
+    /// The ledger and its sellers, if there is one.
+    pub fn market(&self) -> Option<&Market> {
+        self.market.as_ref()
     }
 
     /// What is laid over the configuration of every router.

@@ -45,6 +45,24 @@ fn a_router_has_its_own_engine_or_else_the_networks() {
 }
 
 #[test]
+fn a_market_names_what_exists_and_has_something_to_sell() {
+    let with = |market: &str| format!("{TWO_ASES}[as.idle]\nisd_as = '2-1'\ncore = true\n[market]\n{market}");
+    let network: Network = with("ledger = 'alice'\nissuers.up.price = 7").parse().unwrap();
+    let sellers = network.market().unwrap().sellers.iter().map(|(&as_index, own)| (as_index, own.len()));
+    assert_eq!(Vec::from_iter(sellers), [(0, 0), (2, 1)]);
+    for (market, expected) in [
+        ("ledger = 'bob'", "no router or host bob"),
+        ("ledger = 'alice'\ntunnel = true", "alice has no gateway"),
+        ("ledger = 'alice'\nsellers = ['east']", "no AS east"),
+        ("ledger = 'alice'\nsellers = ['idle']", "nothing to sell"),
+        ("ledger = 'alice'\nsellers = ['down']\nissuers.up.price = 7", "up, which does not sell"),
+        ("ledger = 'alice'\n[as.ledger]\nisd_as = '3-1'\ncore = true", "rename it"),
+    ] {
+        assert!(refusal(&with(market)).contains(expected), "{market}");
+    }
+}
+
+#[test]
 fn a_file_saved_on_windows_reads_the_same() {
     let saved = format!("\u{feff}{}", TWO_ASES.replace('\n', "  \r\n"));
     let [clean, saved] = [TWO_ASES, &saved].map(|text| format!("{:?}", text.parse::<Network>().unwrap()));

@@ -1,6 +1,6 @@
 //! The underlay addresses of a lab: private ones, numbered by position.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
@@ -19,6 +19,7 @@ struct Block([u8; 2], u16);
 
 const LANS: Block = Block([10, 0], 0);
 const LINKS: Block = Block([10, 1], 1);
+const MARKET: Block = Block([10, 2], 2);
 
 pub(super) fn router(underlay: Underlay, as_index: usize, position: usize) -> IpNet {
     LANS.address(underlay, as_index, FIRST_ROUTER + position)
@@ -30,6 +31,15 @@ pub(super) fn host(underlay: Underlay, as_index: usize, position: usize) -> IpNe
 
 pub(super) fn link_end(underlay: Underlay, link_index: usize, side: usize) -> IpNet {
     LINKS.address(underlay, link_index, FIRST_ROUTER + side)
+}
+
+/// 10.2.0.0/16, in which a machine has the numbers that it has on its own LAN.
+pub(super) fn market(as_index: usize, own: IpAddr) -> IpNet {
+    let node = match own {
+        IpAddr::V4(ip) => ip.octets()[3],
+        IpAddr::V6(ip) => ip.octets()[15],
+    };
+    IpNet::new_assert(MARKET.address(Underlay::Ipv4, as_index, node.into()).addr(), 16)
 }
 
 impl Block {

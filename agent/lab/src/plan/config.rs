@@ -39,14 +39,22 @@ impl Plan {
         })
     }
 
-    /// The configuration of a router, a gateway, or a machine that is both. `site` is as for a router.
+    /// Whether a machine has a configuration: a router, a gateway, or any that has an account on the market.
+    pub fn has_config(&self, node: &Node) -> bool {
+        node.is_router || self.gateway(node).is_some() || self.market().is_some()
+    }
+
+    /// The configuration of such a machine. `site` is as for a router.
     pub fn config(&self, node: &Node, sites: &Sites, site: &Table) -> Table {
-        let mut config = if node.is_router { self.router_config(node, site) } else { Table::new() };
+        let mut config = self.market_config(node);
+        if node.is_router {
+            overlay(&mut config, &self.router_config(node, site));
+        }
         if let Some(gateway) = self.gateway(node) {
             overlay(&mut config, &nested("gateway", self.gateway_config(gateway, sites)));
             overlay(&mut config, &gateway.settings);
-            overlay(&mut config, site);
         }
+        overlay(&mut config, site);
         config
     }
 
@@ -86,12 +94,12 @@ impl Plan {
     }
 }
 
-fn nested(key: &str, table: Table) -> Table {
+pub(super) fn nested(key: &str, table: Table) -> Table {
     Table::from_iter([(key.to_owned(), table.into())])
 }
 
 /// Merges tables key by key; any other value of `upper` replaces that of `lower`.
-fn overlay(lower: &mut Table, upper: &Table) {
+pub(super) fn overlay(lower: &mut Table, upper: &Table) {
     for (key, value) in upper {
         match (lower.get_mut(key), value) {
             (Some(toml::Value::Table(lower)), toml::Value::Table(upper)) => overlay(lower, upper),

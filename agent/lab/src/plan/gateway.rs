@@ -70,6 +70,6 @@ fn texts(items: impl IntoIterator<Item = impl ToString>) -> Value {
 }
 
 /// Such as 192.168.1.1 in 192.168.1.0/24, and fd01::1 in fd01::/64.
-fn first_address(prefix: &IpNet) -> IpAddr {
+pub(super) fn first_address(prefix: &IpNet) -> IpAddr {
     prefix.hosts().find(|&host| host != prefix.network()).unwrap_or(prefix.network())
 }

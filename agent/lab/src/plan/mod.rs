@@ -4,6 +4,7 @@ mod addresses;
 mod config;
 mod error;
 mod gateway;
+mod market;
 mod paths;
 mod real;
 mod routes;
@@ -21,6 +22,7 @@ pub use addresses::{INTERNAL_PORT, LINK_PORT};
 pub use config::SECRET_PERIOD;
 pub use error::Error;
 pub use gateway::TRUST_FILE;
+pub use market::{LEDGER_PORT, chain_config, keystore_file};
 pub use paths::{PlannedPath, PlannedRoute};
 pub use sites::{ResIds, Reserved, Sites};
 
