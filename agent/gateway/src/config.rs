@@ -8,7 +8,7 @@ use fulmar_wire::ScionSocketAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::Rule;
+use crate::{BudgetConfig, BuyConfig, Rule};
 
 const MAX_PEERS: usize = 64;
 /// Of prefixes, addresses or rules in one list.
@@ -35,6 +35,9 @@ pub struct Config {
     pub daemon: Option<String>,
     /// A folder of granted reservations.
     pub reservations: Option<PathBuf>,
+    /// What it may spend on reservations.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<BudgetConfig>,
     /// The other sites, by name.
     pub peers: BTreeMap<String, PeerConfig>,
 }
@@ -54,6 +57,12 @@ pub struct PeerConfig {
     /// A packet that matches any of these gets the reservation.
     #[serde(default)]
     pub reserve: Vec<Rule>,
+    /// A packet that matches any of these gets it even when it is full, as those of the gateway's own ledger do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub urgent: Vec<Rule>,
+    /// The reservation that is bought for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub buy: Option<BuyConfig>,
 }
 
 /// What is wrong with a gateway's configuration.
@@ -64,11 +73,11 @@ pub struct ConfigError {
     problem: String,
 }
 
-fn require(holds: bool, key: &str, problem: impl FnOnce() -> String) -> Result<(), ConfigError> {
+pub(crate) fn require(holds: bool, key: &str, problem: impl FnOnce() -> String) -> Result<(), ConfigError> {
     if holds { Ok(()) } else { Err(ConfigError { key: key.to_owned(), problem: problem() }) }
 }
 
-fn limit(key: &str, len: usize, least: usize, most: usize) -> Result<(), ConfigError> {
+pub(crate) fn limit(key: &str, len: usize, least: usize, most: usize) -> Result<(), ConfigError> {
     require((least..=most).contains(&len), key, || {
         format!("it has {len} entries, and must have from {least} to {most}")
     })
@@ -90,6 +99,7 @@ impl Config {
         })?;
         limit("addresses", self.addresses.len(), 0, MAX_LIST)?;
         limit("peers", self.peers.len(), 1, MAX_PEERS)?;
+        self.budget.as_ref().map_or(Ok(()), BudgetConfig::validate)?;
 
         let mut claimed = Vec::new();
         claim("prefixes".to_owned(), &self.prefixes, &mut claimed)?;
@@ -100,8 +110,23 @@ impl Config {
             require(twin.is_none(), &key("address"), || "another peer has it too".into())?;
             claim(key("prefixes"), &peer.prefixes, &mut claimed)?;
             limit(&key("reserve"), peer.reserve.len(), 0, MAX_LIST)?;
+            limit(&key("urgent"), peer.urgent.len(), 0, MAX_LIST)?;
+            if let Some(buy) = &peer.buy {
+                buy.validate(&key("buy"))?;
+                require(self.budget.is_some(), &key("buy"), || {
+                    "buying needs a limit; set gateway.budget.amount".into()
+                })?;
+                require(!peer.reserve.is_empty(), &key("reserve"), || {
+                    "no packet would use what is bought; add a rule, such as {} for all of them".into()
+                })?;
+            }
         }
         self.check_underlay(listen.ip)
+    }
+
+    /// Whether it buys for any peer.
+    pub fn buys(&self) -> bool {
+        self.peers.values().any(|peer| peer.buy.is_some())
     }
 
     /// Refuses a peer's prefix that would route the tunnel's own packets to or from `ip` into the tunnel.
@@ -143,6 +168,11 @@ mod tests {
         prefixes = ["192.168.1.0/24"]
         network = "network.json"
         peers.b = { address = "1-ff00:0:112,10.0.2.1:30256", prefixes = ["192.168.2.0/24"] }
+        budget.amount = "10 SUI"
+        peers.d.address = "1-ff00:0:114,10.0.4.1:30256"
+        peers.d.prefixes = ["fd04::/64"]
+        peers.d.reserve = [{}]
+        peers.d.buy = { bandwidth = "1mbit", lease = "1h", max_price = "1 SUI" }
         peers.c = { address = "1-ff00:0:113,10.0.3.1:30256", prefixes = ["fd03::/64"] }
     "#;
 
@@ -165,6 +195,14 @@ mod tests {
             ("10.0.1.1", "0.0.0.0", "gateway.listen"),
             ("network =", "daemon = 'localhost:30255'\nnetwork =", "set one of the two"),
             ("network =", "device = 'tun%d'\nnetwork =", "gateway.device"),
+            ("budget.amount", "# ", "peers.d.buy: buying needs a limit"),
+            ("10 SUI", "0.5 SUI", "budget.max_gas"),
+            ("budget.amount", "budget.period = '0s'\nbudget.amount", "budget.period"),
+            ("[{}]", "[]", "peers.d.reserve: no packet would use"),
+            ("1mbit", "99kbit", "peers.d.buy.bandwidth"),
+            ("1h", "9s", "peers.d.buy.lease"),
+            ("1h", "19h", "peers.d.buy.lease"),
+            ("lease =", "ases = [], lease =", "peers.d.buy.ases"),
         ] {
             let error = check(&GOOD.replace(good, bad)).unwrap_err();
             assert!(error.contains(expected), "{error}");

@@ -22,8 +22,9 @@ pub fn supply(site: &Site, mut supply: Supply) -> ! {
         for peer in &site.peers {
             let offers = supply.offers(peer.config.address.isd_as, site.now());
             room = offers.iter().map(|offer| offer.ip_mtu([site.address, peer.config.address])).chain(room).min();
+            peer.supplied.store(Arc::new(offers));
             let mut health = peer.health();
-            health.offer(offers);
+            restock(site, peer, &mut health);
             publish(peer, &health);
         }
         // One MTU fits every path, so that no connection notices a change of path.
@@ -35,6 +36,12 @@ pub fn supply(site: &Site, mut supply: Supply) -> ! {
         }
         std::thread::sleep(SUPPLY_INTERVAL);
     }
+}
+
+/// Both threads do this, so that a lease is changed on time even while a source hangs.
+fn restock(site: &Site, peer: &Peer, health: &mut Health) {
+    let (bought, now) = (peer.bought.load(), site.now());
+    health.offer(peer.supplied.load().iter().map(|offer| offer.with(&bought, now)).collect());
 }
 
 fn publish(peer: &Peer, health: &Health) {
@@ -73,6 +80,7 @@ pub fn probe(site: &Site) -> ! {
 
 fn probe_peer(site: &Site, peer: &Peer, batch: &mut SendBatch) -> Told {
     let (mut health, now) = (peer.health(), Instant::now());
+    restock(site, peer, &mut health);
     health.review(now);
     publish(peer, &health);
     let mut told =

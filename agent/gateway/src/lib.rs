@@ -1,19 +1,22 @@
 //! Carries IP between two sites over SCION reservations, so that ordinary programs benefit unchanged.
 //!
 //! Four threads share each peer's state. One takes packets from a TUN device to the peers, and one brings theirs
-//! back. One asks the [`Supply`] for paths and reservations, and one probes them. It neither encrypts nor
-//! authenticates.
+//! back. One asks the [`Supply`] for paths and reservations, and one probes them. On a [`Market`], a fifth buys and
+//! a sixth looks up the ledger's address. It neither encrypts nor authenticates.
 
 #![forbid(unsafe_code)]
 
+mod buying;
 mod config;
 mod control;
 mod device;
 mod health;
 mod inbound;
 mod ip;
+mod ledger;
 mod locate;
 mod outbound;
+mod queue;
 mod rule;
 mod site;
 mod status;
@@ -27,12 +30,14 @@ use fulmar_endhost::Socket;
 use fulmar_wire::ClockOffset;
 use tokio::sync::mpsc;
 
+pub use buying::{BudgetConfig, BudgetStatus, BuyConfig, BuyingStatus, Market, Trouble};
 pub use config::{Config, ConfigError, PeerConfig};
 pub use health::State;
 pub use rule::Rule;
 pub use status::{PeerStatus, Status};
 pub use supply::{Offer, Supply};
 
+use crate::buying::Purse;
 use crate::device::Device;
 use crate::site::Site;
 
@@ -74,6 +79,9 @@ pub enum GatewayError {
         /// What the kernel said.
         cause: io::Error,
     },
+    /// Its account or its record of spending could not be opened.
+    #[error("the gateway cannot buy: {0}")]
+    Buying(String),
     /// The system refused a thread or a socket.
     #[error("the gateway cannot go on: {0}")]
     System(#[from] io::Error),
@@ -87,7 +95,7 @@ pub struct Gateway {
 
 impl Gateway {
     /// Makes the device and its routes, and starts carrying packets. `config` must be valid. Needs a Tokio runtime.
-    pub async fn start(config: &Config, supply: Supply, clock_offset: ClockOffset) -> Result<Self, GatewayError> {
+    pub async fn start(config: &Config, mut supply: Supply, clock_offset: ClockOffset) -> Result<Self, GatewayError> {
         let address = config.listen.underlay();
         let socket = Socket::bind(address).map_err(|cause| GatewayError::Listen { address, cause })?;
         let site = Arc::new(Site::new(config, socket, Device::create(config).await?, clock_offset));
@@ -97,6 +105,14 @@ impl Gateway {
             let (site, report) = (Arc::clone(&site), report.clone());
             std::thread::Builder::new().name(name.to_owned()).spawn(move || report.send(work(&site))).map(drop)
         };
+        if let Some(market) = supply.market.take() {
+            let url = market.chain.url.trim().to_owned();
+            spawn("gateway-ledger", Box::new(move |site| site.ledger.follow(&url)))?;
+            if let Some(budget) = config.budget.filter(|_| config.buys()) {
+                let purse = Purse::open(market, budget)?;
+                spawn("gateway-buy", Box::new(|site| purse.run(site).unwrap_err()))?;
+            }
+        }
         spawn("gateway-supply", Box::new(|site| control::supply(site, supply)))?;
         spawn("gateway-probe", Box::new(|site| control::probe(site)))?;
         spawn("gateway-out", Box::new(outbound::run))?;

@@ -1,12 +1,11 @@
 //! From the TUN device to the peers.
 
-use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use fulmar_endhost::{Flow, MAX_PACKET_LEN, Pacer, SendBatch};
 use fulmar_wire::tunnel::{self, Frame};
@@ -15,13 +14,10 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use tun_rs::{IDEAL_BATCH_SIZE, VIRTIO_NET_HDR_LEN};
 
 use crate::health::Choice;
+use crate::queue::{Class, Queue};
 use crate::site::{Peer, Refusal, Site, covers};
-use crate::{GatewayError, ip};
+use crate::{GatewayError, Rule, ip};
 
-/// Traffic that outruns its reservation waits this long at most. With no queue at all, TCP could not fill it.
-const QUEUE_TIME: Duration = Duration::from_millis(20);
-/// So many packets may wait whatever the rate.
-const LEAST_QUEUE: usize = 4;
 /// How many reads of the device go before a look at the queues.
 const TURN: usize = 16;
 
@@ -77,8 +73,13 @@ fn route(
         .iter_mut()
         .find(|lane| covers(&lane.peer.config.prefixes, summary.destination))
         .ok_or(Refusal::NoRoute)?;
-    let wants_reservation = lane.peer.config.reserve.iter().any(|rule| rule.matches(&summary));
-    lane.send(wire, packet, wants_reservation, now)
+    let matches = |rules: &[Rule]| rules.iter().any(|rule| rule.matches(&summary));
+    let class = if wire.site.ledger.is_party_to(&summary) || matches(&lane.peer.config.urgent) {
+        Some(Class::Urgent)
+    } else {
+        matches(&lane.peer.config.reserve).then_some(Class::Ordinary)
+    };
+    lane.send(wire, packet, class, now)
 }
 
 /// The socket, and the batch that is being filled for it.
@@ -131,15 +132,14 @@ struct Lane<'a> {
     reserved: Option<Flow>,
     rate: Bandwidth,
     pacer: Pacer,
-    waiting: VecDeque<Vec<u8>>,
-    waiting_bytes: usize,
+    waiting: Queue,
 }
 
 impl<'a> Lane<'a> {
     fn new(peer: &'a Peer) -> Self {
-        let (rate, waiting) = (Bandwidth::ZERO, VecDeque::new());
+        let (rate, waiting) = (Bandwidth::ZERO, Queue::default());
         let pacer = Pacer::new(rate, Instant::now());
-        Self { peer, choice: None, plain: None, reserved: None, rate, pacer, waiting, waiting_bytes: 0 }
+        Self { peer, choice: None, plain: None, reserved: None, rate, pacer, waiting }
     }
 
     fn due(&self) -> Option<Instant> {
@@ -153,11 +153,10 @@ impl<'a> Lane<'a> {
             self.choice.clone_from(&current);
             self.rebuild(wire.site);
         }
-        while let Some(len) = self.waiting.front().map(Vec::len)
+        while let Some(len) = self.waiting.next_len()
             && (self.reserved.is_none() || self.admit(len, now))
-            && let Some(packet) = self.waiting.pop_front()
+            && let Some(packet) = self.waiting.pop()
         {
-            self.waiting_bytes -= len;
             self.transmit(wire, &packet, true).unwrap_or_else(|refusal| wire.site.refuse(refusal));
         }
     }
@@ -187,25 +186,15 @@ impl<'a> Lane<'a> {
         self.pacer.admit(now, packet_len(first) + second.map_or(0, |second| Pacer::charge(packet_len(second)) as usize))
     }
 
-    fn send(
-        &mut self,
-        wire: &mut Wire<'_>,
-        packet: &[u8],
-        wants_reservation: bool,
-        now: Instant,
-    ) -> Result<(), Refusal> {
-        if !wants_reservation || self.reserved.is_none() {
-            return self.transmit(wire, packet, false);
-        }
+    fn send(&mut self, wire: &mut Wire<'_>, packet: &[u8], class: Option<Class>, now: Instant) -> Result<(), Refusal> {
+        let Some(class) = class.filter(|_| self.reserved.is_some()) else { return self.transmit(wire, packet, false) };
         if self.waiting.is_empty() && self.admit(packet.len(), now) {
             return self.transmit(wire, packet, true);
         }
-        if self.waiting.len() >= LEAST_QUEUE && Bandwidth::of(self.waiting_bytes as u64, QUEUE_TIME) >= self.rate {
+        if !self.waiting.push(packet, class, self.rate) {
             self.peer.excess.count();
             return self.transmit(wire, packet, false);
         }
-        self.waiting_bytes += packet.len();
-        self.waiting.push_back(packet.to_vec());
         Ok(())
     }
 

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use arc_swap::ArcSwapOption;
-use fulmar_endhost::{Flow, FlowError, SendBatch, Socket};
+use arc_swap::{ArcSwap, ArcSwapOption};
+use fulmar_endhost::{Flow, FlowError, Reservation, SendBatch, Socket};
 use fulmar_wire::tunnel::Frame;
 use fulmar_wire::{ClockOffset, ScionSocketAddr, UnixTime};
 use ipnet::IpNet;
@@ -14,6 +14,8 @@ use ipnet::IpNet;
 use crate::config::{Config, PeerConfig};
 use crate::device::{Device, LEAST_MTU};
 use crate::health::{Choice, Health};
+use crate::ledger::Ledger;
+use crate::{BudgetStatus, BuyingStatus, Offer};
 
 #[derive(Default)]
 pub struct Counter(AtomicU64);
@@ -58,6 +60,11 @@ pub struct Peer {
     health: Mutex<Health>,
     /// The health's choice, where the packet threads read it without a lock.
     pub choice: ArcSwapOption<Choice>,
+    /// What the supply last offered.
+    pub supplied: ArcSwap<Vec<Offer>>,
+    /// What has been bought for it and delivered, also for later.
+    pub bought: ArcSwap<Vec<Reservation>>,
+    pub buying: ArcSwap<BuyingStatus>,
     pub reserved: Counter,
     pub best_effort: Counter,
     /// Matched a rule, and went as best effort because the reservation was full.
@@ -79,6 +86,8 @@ pub struct Site {
     pub device: Device,
     pub mtu: AtomicU16,
     pub refused: [Counter; Refusal::NAMES.len()],
+    pub ledger: Ledger,
+    pub budget: ArcSwapOption<BudgetStatus>,
     clock_offset: ClockOffset,
 }
 
@@ -93,6 +102,9 @@ impl Site {
             config: config.clone(),
             health: Mutex::default(),
             choice: ArcSwapOption::empty(),
+            supplied: ArcSwap::default(),
+            bought: ArcSwap::default(),
+            buying: ArcSwap::default(),
             reserved: Counter::default(),
             best_effort: Counter::default(),
             excess: Counter::default(),
@@ -108,6 +120,8 @@ impl Site {
             device,
             mtu: LEAST_MTU.into(),
             refused: Default::default(),
+            ledger: Ledger::default(),
+            budget: ArcSwapOption::empty(),
             clock_offset,
         }
     }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use fulmar_wire::{Bandwidth, IsdAs, ScionSocketAddr, UnixTime};
+use fulmar_wire::{Bandwidth, IsdAs, ResId, ScionSocketAddr, UnixTime};
 use serde::{Deserialize, Serialize};
 
-use crate::State;
 use crate::site::{Peer, Refusal, Site};
+use crate::{BudgetStatus, BuyingStatus, State};
 
 /// How a gateway fares.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,6 +19,9 @@ pub struct Status {
     pub mtu: u16,
     /// The packets that it did not carry, by reason. A reason with none is absent.
     pub refused: BTreeMap<String, u64>,
+    /// Its budget, if it buys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<BudgetStatus>,
     /// Its peers.
     pub peers: Vec<PeerStatus>,
 }
@@ -40,16 +43,35 @@ pub struct PeerStatus {
     pub reserved_bps: Option<u64>,
     /// When the first of its reservations ends.
     pub reserved_until: Option<UnixTime>,
+    /// Those reservations.
+    #[serde(default)]
+    pub reservations: Vec<Held>,
     /// The AS at which reserved packets vanish.
     pub vanishes_at: Option<IsdAs>,
     /// How often another path was taken.
     pub path_changes: u64,
     /// How often the path in use or its reservations were renewed.
     pub renewals: u64,
+    /// How the buying fares, if a reservation is bought for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub buying: Option<BuyingStatus>,
     /// IP packets sent.
     pub sent: Sent,
     /// IP packets received.
     pub received: u64,
+}
+
+/// A reservation that is in use.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Held {
+    /// The AS that issued it.
+    pub isd_as: IsdAs,
+    /// Its number there.
+    pub res_id: ResId,
+    /// Its bandwidth.
+    pub bandwidth_bps: u64,
+    /// Its end.
+    pub until: UnixTime,
 }
 
 /// IP packets sent to a peer.
@@ -70,6 +92,7 @@ impl Status {
             device: site.device.name.clone(),
             mtu: site.mtu.load(Relaxed),
             refused: refused.filter(|&(_, count)| count > 0).collect(),
+            budget: site.budget.load().as_deref().cloned(),
             peers: site.peers.iter().map(PeerStatus::of).collect(),
         }
     }
@@ -79,7 +102,14 @@ impl PeerStatus {
     fn of(peer: &Peer) -> Self {
         let mut health = peer.health();
         let offer = health.choice().map(|choice| choice.offer);
+        let held = offer.iter().flat_map(|offer| &offer.reservations).map(|it| Held {
+            isd_as: it.isd_as,
+            res_id: it.terms.res_id,
+            bandwidth_bps: it.bandwidth.bps(),
+            until: it.terms.ends_at(),
+        });
         Self {
+            reservations: held.collect(),
             name: peer.name.clone(),
             address: peer.config.address,
             state: health.state(Instant::now()),
@@ -90,6 +120,7 @@ impl PeerStatus {
             vanishes_at: health.locator().and_then(|(offer, locator)| locator.culprit(&offer.path)),
             path_changes: health.path_changes,
             renewals: health.renewals,
+            buying: peer.config.buy.is_some().then(|| BuyingStatus::clone(&peer.buying.load())),
             sent: Sent {
                 reserved: peer.reserved.get(),
                 best_effort: peer.best_effort.get(),

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fulmar_endhost::source::{PathSource, ReservationSource};
+use fulmar_endhost::source::{self, PathSource, ReservationSource};
 use fulmar_endhost::{Path, Reservation};
 use fulmar_wire::{Bandwidth, Flyover, IsdAs, PacketStamp, ScionSocketAddr, UDP_HEADER_LEN, UnixTime, tunnel};
+
+use crate::Market;
 
 /// How many paths to one peer are probed.
 const MAX_PATHS: usize = 8;
@@ -45,6 +47,13 @@ impl Offer {
         self.path.mtu().saturating_sub((addresses + path + UDP_HEADER_LEN + tunnel::HEADER_LEN) as u16)
     }
 
+    /// The same, with the best of `bought` in each AS for which there is one.
+    pub(crate) fn with(&self, bought: &[Reservation], now: UnixTime) -> Self {
+        let own = |hop| self.reservations.iter().find(|held| held.hop() == hop);
+        let reservations = self.path.ases().iter().filter_map(|&hop| source::best(bought, hop, now).or(own(hop)));
+        Self { path: self.path.clone(), reservations: reservations.cloned().collect() }
+    }
+
     /// Whether the two would build the same packets.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         let terms = |offer: &Self| offer.reservations.iter().map(|it| (it.isd_as, it.terms)).collect::<Vec<_>>();
@@ -74,12 +83,19 @@ pub struct Supply {
     reservations: Vec<Box<dyn ReservationSource>>,
     stock: BTreeMap<IsdAs, Stock>,
     failed: UnixTime,
+    pub(crate) market: Option<Market>,
 }
 
 impl Supply {
     /// For each AS of a path, the first source that has a reservation gives it.
     pub fn new(paths: Box<dyn PathSource>, reservations: Vec<Box<dyn ReservationSource>>) -> Self {
-        Self { paths, reservations, stock: BTreeMap::new(), failed: UnixTime::default() }
+        Self { paths, reservations, stock: BTreeMap::new(), failed: UnixTime::default(), market: None }
+    }
+
+    /// Has the gateway buy there for the peers whose configuration says so.
+    #[must_use]
+    pub fn with_market(self, market: Market) -> Self {
+        Self { market: Some(market), ..self }
     }
 
     /// What can be used towards an AS at `now`. While the path source fails, its last paths serve until they expire.

@@ -64,20 +64,22 @@ impl Granted {
         }
         Ok(())
     }
+}
 
-    fn best(&self, hop: AsHop, now: UnixTime) -> Option<&Reservation> {
-        let held = self.files.values().filter_map(|(_, reservation)| reservation.as_ref());
-        held.filter(|held| held.hop() == hop && held.terms.is_active(now)).max_by_key(|held| {
-            let (start, end) = (held.terms.starts_at(), held.terms.ends_at());
-            // The ResID settles ties, so that the choice does not change from call to call.
-            (MARGIN.min(now.since(start)).min(end.since(now)), end, held.bandwidth, held.terms.res_id)
-        })
-    }
+/// Of the reservations for `hop` that are active at `now`, the one to send on. Where two overlap by less than ten
+/// seconds, the later takes over in the middle.
+pub fn best<'a>(held: impl IntoIterator<Item = &'a Reservation>, hop: AsHop, now: UnixTime) -> Option<&'a Reservation> {
+    held.into_iter().filter(|held| held.hop() == hop && held.terms.is_active(now)).max_by_key(|held| {
+        let (start, end) = (held.terms.starts_at(), held.terms.ends_at());
+        // The ResID settles ties, so that the choice does not change from call to call.
+        (MARGIN.min(now.since(start)).min(end.since(now)), end, held.bandwidth, held.terms.res_id)
+    })
 }
 
 impl ReservationSource for Granted {
     fn reservations(&mut self, path: &Path, now: UnixTime) -> Result<Vec<Reservation>, SourceError> {
         self.refresh()?;
-        Ok(path.ases().iter().filter_map(|&hop| self.best(hop, now)).cloned().collect())
+        let held = || self.files.values().filter_map(|(_, reservation)| reservation.as_ref());
+        Ok(path.ases().iter().filter_map(|&hop| best(held(), hop, now)).cloned().collect())
     }
 }

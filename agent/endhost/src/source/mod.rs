@@ -20,7 +20,7 @@ use crate::{Path, Reservation};
 
 pub use daemon::Daemon;
 pub use domain::{DomainAs, DomainError, PeerAs, Standing, TrustDomain};
-pub use granted::Granted;
+pub use granted::{Granted, best};
 pub use route::{Direction, Leg, Route};
 
 /// Why a source has no answer for now. The caller keeps what it has, and asks again.

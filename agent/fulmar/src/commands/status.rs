@@ -61,6 +61,7 @@ fn leaves(key: &str, value: &Value) -> Vec<[String; 2]> {
 
 fn print_gateway(status: fulmar_gateway::Status) -> anyhow::Result<()> {
     writeln!(io::stdout(), "gateway on {}, MTU {}\n", status.device, status.mtu)?;
+    let buying = Vec::from_iter(status.peers.iter().filter_map(|peer| Some((peer.name.clone(), peer.buying.clone()?))));
     let rows = status.peers.into_iter().map(|peer| {
         let state = peer.vanishes_at.map_or(peer.state.to_string(), |culprit| format!("{} (at {culprit})", peer.state));
         let [a, b, c, d] =
@@ -68,6 +69,19 @@ fn print_gateway(status: fulmar_gateway::Status) -> anyhow::Result<()> {
         [peer.name, state, or_dash(peer.reserved_bps.map(Bandwidth::from_bps)), a, b, c, d, or_dash(peer.path)]
     });
     output::table(["PEER", "STATE", "RESERVATION", "RESERVED", "BEST EFFORT", "EXCESS", "RECEIVED", "PATH"], rows)?;
+    if let Some(budget) = status.budget {
+        let period = humantime::format_duration(std::time::Duration::from_secs(budget.period_seconds));
+        let [spent, amount] = [budget.spent_mist, budget.amount_mist].map(fulmar_chain::Mist);
+        writeln!(io::stdout(), "\nIt has spent {spent} of its budget of {amount} in the last {period}.")?;
+    }
+    for (peer, buying) in buying {
+        if let Some(end) = buying.paid_until {
+            writeln!(io::stdout(), "The path to {peer} is paid until {end}.")?;
+        }
+        if let Some(trouble) = buying.trouble {
+            writeln!(io::stdout(), "CANNOT BUY for {peer}: {}", trouble.message)?;
+        }
+    }
     Ok(print_counts("REFUSED", status.refused)?)
 }
 

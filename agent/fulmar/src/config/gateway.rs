@@ -2,12 +2,12 @@
 
 use anyhow::{Context, ensure};
 use fulmar_endhost::source::{Daemon, Granted, PathSource, ReservationSource, TrustDomain};
-use fulmar_gateway::{Config, Supply};
+use fulmar_gateway::{Config, Market, Supply};
 
 use super::Setup;
 
 /// Opens a gateway's sources, and checks that they, and the router on the same host if there is one, fit it.
-pub fn supply(config: &Config, router: Option<&Setup>) -> anyhow::Result<Supply> {
+pub fn supply(config: &Config, whole: &super::Config, router: Option<&Setup>) -> anyhow::Result<Supply> {
     if let Some(router) = router {
         let (ours, its) = (config.listen.isd_as, router.topology.isd_as);
         ensure!(ours == its, "gateway.listen is in {ours}, and this host's router in {its}; they must be in one AS");
@@ -41,5 +41,13 @@ pub fn supply(config: &Config, router: Option<&Setup>) -> anyhow::Result<Supply>
         );
         reservations.push(Box::new(Granted::new(folder.clone())));
     }
-    Ok(Supply::new(paths, reservations))
+    let supply = Supply::new(paths, reservations);
+    let Some(chain) = &whole.chain else {
+        ensure!(!config.buys(), "the gateway is to buy, and there is no [chain]; add one, with its url and keystore");
+        return Ok(supply);
+    };
+    if config.buys() {
+        chain.account().context("the gateway's account")?;
+    }
+    Ok(supply.with_market(Market { chain: chain.clone(), state_dir: whole.agent.state_dir.join("gateway") }))
 }

@@ -32,7 +32,7 @@ pub const TIME_LIMIT: &str = "60s";
 
 /// The least flood that proves anything, as a multiple of the link's rate.
 pub const MIN_LOAD: f64 = 3.0;
-const MIN_UNRESERVED_LOSS: f64 = 0.03;
+pub const MIN_UNRESERVED_LOSS: f64 = 0.03;
 const MAX_RESERVED_LOSS: f64 = 0.001;
 
 pub const BOLD: Style = Style::new().bold();

@@ -21,12 +21,12 @@ const MAP: &str = "
   Alice and Bob run gateways. Between them go plain iperf3 and ping.";
 
 /// The address that the lab gives Bob's TUN device.
-const BOB: &str = "192.168.2.1";
+pub const BOB: &str = "192.168.2.1";
 const PINGS_PER_SECOND: usize = 10;
 const QUIET_SECONDS: usize = 2;
 const FLOODED_SECONDS: usize = 5;
 /// Once this much of the flood has come, the link has been full for a while.
-const FLOOD_ONSET_BYTES: u64 = 10_000_000;
+pub const FLOOD_ONSET_BYTES: u64 = 10_000_000;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Of the reservation.
@@ -109,7 +109,7 @@ fn serve(stage: &Stage, Class { port, .. }: &Class) -> anyhow::Result<()> {
     wait_until("iperf3 to listen", || Ok(!stage.lab.command("bob", "ss")?.args(listeners).output()?.stdout.is_empty()))
 }
 
-fn wait_until(what: &str, has_happened: impl Fn() -> anyhow::Result<bool>) -> anyhow::Result<()> {
+pub fn wait_until(what: &str, has_happened: impl Fn() -> anyhow::Result<bool>) -> anyhow::Result<()> {
     let started = Instant::now();
     while !has_happened()? {
         ensure!(started.elapsed() < PATIENCE, "waited in vain for {what}");

@@ -2,6 +2,7 @@
 
 mod flood;
 mod gateway;
+mod market;
 mod stage;
 
 use std::io::{self, Write};
@@ -29,6 +30,8 @@ enum Name {
     Flood,
     /// Unmodified iperf3 and ping get through a flood on the reservation of two gateways
     Gateway,
+    /// A gateway buys its path on the market, and renews it through a flood without losing a packet
+    Market,
 }
 
 /// What a demo measured.
@@ -41,6 +44,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     match args.name {
         Name::Flood => report(&Stage::host(flood::NETWORK, args.json, flood::play)?, args.json),
         Name::Gateway => report(&Stage::host(gateway::NETWORK, args.json, gateway::play)?, args.json),
+        Name::Market => report(&Stage::host(market::NETWORK, args.json, market::play)?, args.json),
     }
 }
 
