@@ -13,6 +13,7 @@ mod keystore;
 mod mirror;
 mod mist;
 mod outcome;
+pub mod testing;
 mod tx;
 mod wallet;
 

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::config::{ConfigArg, Roles, Setup};
 use crate::daemon::services;
+use crate::exit::OrBadInput;
 use crate::output::{self, or_dash};
 
 /// Validate a configuration and the files it names, touching nothing
@@ -37,6 +38,9 @@ struct InterfaceReport {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let path = &args.config.config;
     let Roles { config, router, .. } = Roles::load(path)?;
+    if config.is_account_only() {
+        config.chain().account().or_bad_input()?;
+    }
     if args.json {
         let mut report = serde_json::json!({"ok": true, "config": config});
         if let Some(setup) = &router {
@@ -49,7 +53,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let router_role = router.iter().map(|setup| format!("router {} of {}", config.general.id, setup.topology.isd_as));
     let gateway_role = config.gateway.iter().map(|gateway| format!("gateway {}", gateway.listen));
     let others = services::configured(&config).map(|kind| kind.name.to_owned());
-    let roles: Vec<_> = router_role.chain(gateway_role).chain(others).collect();
+    let account = config.is_account_only().then(|| format!("an account at {}", config.chain().url));
+    let roles: Vec<_> = router_role.chain(gateway_role).chain(others).chain(account).collect();
     writeln!(io::stdout(), "{} is valid: {}", path.display(), roles.join(", and "))?;
     router.iter().try_for_each(print_interfaces)?;
     config.gateway.iter().try_for_each(print_peers)

@@ -2,6 +2,7 @@
 
 use crate::config::{ConfigArg, Roles};
 use crate::daemon;
+use crate::exit::OrBadInput;
 
 /// Run the roles that a configuration turns on: a border router, a gateway and others
 #[derive(clap::Args)]
@@ -17,5 +18,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let roles = Roles::load(&args.config.config)?;
+    if roles.config.is_account_only() {
+        let path = roles.path.display();
+        return Err(anyhow::anyhow!("{path} has only [chain]; set general.id, or add a role to run")).or_bad_input();
+    }
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(daemon::run(roles, args.options))
 }
