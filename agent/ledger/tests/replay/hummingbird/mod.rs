@@ -8,7 +8,6 @@ mod turn;
 mod x509;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use fulmar_chain::hummingbird::{Code, Deployment};
@@ -26,8 +25,9 @@ use crate::translate::translate;
 /// The first is the admin.
 const SENDERS: [Address; 3] = [Address::from_static("0xa"), Address::from_static("0xb"), Address::from_static("0xc")];
 const GENESIS: u64 = 1_800_000_000;
-/// Beyond the fewest, sequences are added only while something has not been reached.
-const SEQUENCES: RangeInclusive<usize> = 4..=9;
+const TRADING_SEQUENCES: usize = 3;
+/// Further sequences are tried while something has not been reached, and kept if they reach it.
+const MAX_TRADING_SEQUENCES: usize = 20;
 
 fn contract() -> Contract {
     Contract {
@@ -53,11 +53,16 @@ static RECORDINGS: LazyLock<Vec<Recording>> = LazyLock::new(|| {
     let mut recordings = vec![enrolment::sequence(&mut rng, &mut Quota { each: 2, kept: BTreeMap::new() })];
     // What an earlier sequence did not use is left for the later ones.
     let mut quota = Quota { each: 0, kept: BTreeMap::new() };
-    while recordings.len() < *SEQUENCES.start()
-        || (recordings.len() < *SEQUENCES.end() && !missed(&recordings).is_empty())
-    {
-        quota.each = recordings.len().min(3);
+    for n in 1..=MAX_TRADING_SEQUENCES {
+        let (is_extra, lacking) = (n > TRADING_SEQUENCES, missed(&recordings).len());
+        if is_extra && lacking == 0 {
+            break;
+        }
+        quota.each = n.min(TRADING_SEQUENCES);
         recordings.push(trade::sequence(&mut rng, &mut quota));
+        if is_extra && missed(&recordings).len() == lacking {
+            recordings.pop();
+        }
     }
     recordings
 });
