@@ -146,7 +146,15 @@ impl FreeIds {
         let (number, place) = span.find(id, gap);
         let mut items = std::mem::take(&mut span.items[number].items);
         items.remove(place);
-        span.items.splice(number..=number, Block::of(items));
+        let block = Block::of(items);
+        let rest = block.as_ref().map(|block| block.hull);
+        span.items.splice(number..=number, block);
+        // Only a gap that alone in its block reached an end of the span's hull can have held it there.
+        if rest.is_some_and(|rest| {
+            (span.hull.start < gap.start || rest.start == gap.start) && (gap.end < span.hull.end || rest.end == gap.end)
+        }) {
+            return;
+        }
         match span.items.iter().map(|block| block.hull).reduce(Gap::hull) {
             Some(hull) => span.hull = hull,
             None => drop(self.spans.remove(&key)),
