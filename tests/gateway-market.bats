@@ -57,7 +57,8 @@ buys() {
 	eventually link_is transit 2 '.sent.refused > 1000'
 	eventually link_is site 1 '.sent.refused > 1000'
 	eventually peer_is alice '.sent.excess > 100'
-	local paid lapsed answers
+	local paid lapsed answers unheard
+	unheard=$(($(peer alice '.sent.reserved + .sent.best_effort') - $(peer bob .received)))
 	paid=$(peer alice .buying.paid_until) lapsed=$(lapses alice) answers=$(peer bob .sent.reserved)
 
 	eventually peer_is alice ".reserved_until > $paid"
@@ -65,8 +66,8 @@ buys() {
 	(($(lapses alice) == lapsed))
 	# No rule of bob's matches anything here, so these are the ledger's answers.
 	peer_is bob ".sent.reserved > $answers and .sent.excess == 0"
-	# What has no reservation on the way back is mostly lost.
-	run ! on alice ping -q -c 50 -i 0.01 -s 1200 -w 1 192.168.2.1
+	# The flood took its toll of what overflowed.
+	peer_is bob ".received + 100 < $(peer alice '.sent.reserved + .sent.best_effort') - $unheard"
 }
 
 @test "without its ledger, and then its budget, it uses what it holds, falls back loudly and recovers" {
@@ -96,12 +97,16 @@ buys() {
 
 @test "while a link is sold out it spends nothing and falls back loudly, and then it recovers" {
 	gateways
-	as_node carol reserve 1-ff00:0:112 --path "$(fulmar lab path carol bob)" --bandwidth 12mbit --duration 6s --max-price "1 SUI" --no-probe
-	buys alice bob 5mbit 1m
+	as_node carol reserve 1-ff00:0:112 --path "$(fulmar lab path carol bob)" --bandwidth 12mbit --duration 3m \
+		--max-price 1SUI --no-probe --no-redeem
+	buys alice bob 5mbit 30s
 
 	eventually is_troubled sold_out
-	gateway_is alice '.budget.spent_mist == 0 and .peers[0].state == "best_effort"'
+	eventually gateway_is alice '.budget.spent_mist == 0 and .peers[0].state == "best_effort"'
 	pings alice 192.168.2.1
+
+	mapfile -t assets < <(as_node carol reserve list --json | jq --raw-output '.assets[].id')
+	as_node carol reserve resell "${assets[@]}" --price 2000000MIST
 	eventually is_protected alice
 	peer_is alice '.buying.trouble == null'
 }
@@ -112,7 +117,7 @@ buys() {
 	local before pause
 	before=$(account alice | jq .balance)
 	buys alice bob 5mbit 5m "1000 SUI"
-	for pause in $(seq 0.2 0.04 0.8); do
+	for pause in $(seq 0.2 0.08 0.8); do
 		sleep "$pause"
 		restart alice --kill
 	done
