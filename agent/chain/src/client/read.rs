@@ -96,10 +96,20 @@ impl Client {
 
     /// All objects of one type that an address owns.
     pub async fn owned<T: DeserializeOwned>(&self, owner: Address, tag: &StructTag) -> Result<Vec<Object<T>>, Error> {
+        self.first_owned(owner, tag, usize::MAX).await
+    }
+
+    /// The same, but it reads no further page once it has `enough`. A node lists coins richest first.
+    pub(crate) async fn first_owned<T: DeserializeOwned>(
+        &self,
+        owner: Address,
+        tag: &StructTag,
+        enough: usize,
+    ) -> Result<Vec<Object<T>>, Error> {
         let mut request = proto::ListOwnedObjectsRequest::default()
             .with_owner(owner)
             .with_object_type(tag.to_string())
-            .with_page_size(PAGE)
+            .with_page_size(u32::try_from(enough).unwrap_or(PAGE).min(PAGE))
             .with_read_mask(FieldMask::from_paths(FIELDS));
         let (mut found, mut seen) = (Vec::new(), HashSet::new());
         for _ in 0..MAX_PAGES {
@@ -112,7 +122,7 @@ impl Client {
                 found.push(decode(object)?);
             }
             request.page_token = page.next_page_token;
-            if request.page_token.is_none() {
+            if request.page_token.is_none() || found.len() >= enough {
                 return Ok(found);
             }
         }

@@ -60,8 +60,9 @@ impl Wallet {
     pub(super) async fn draft(&self, tx: &Tx) -> Result<Transaction, Error> {
         within("commands", tx.len(), Tx::MAX_COMMANDS)?;
         let (sender, coin_type) = (self.address(), StructTag::gas_coin());
-        let (inputs, mut coins, (epoch, price)) =
-            tokio::try_join!(self.resolve(tx), self.client.owned::<Coin>(sender, &coin_type), self.client.epoch())?;
+        // Anybody can send an account any number of tiny coins, so not all are read. An input may be a coin too.
+        let richest = self.client.first_owned::<Coin>(sender, &coin_type, MAX_GAS_COINS + object_ids(tx).count());
+        let (inputs, mut coins, (epoch, price)) = tokio::try_join!(self.resolve(tx), richest, self.client.epoch())?;
 
         // Paying with all coins merges them, which keeps the account in one piece and earns their storage rebate.
         coins.retain(|coin| object_ids(tx).all(|id| id != coin.id));

@@ -83,6 +83,10 @@ async fn inquire(client: &Client, entry: &InFlight) -> Result<Finding, Error> {
     let ids: Vec<_> = coins.iter().map(|coin| *coin.object_id()).collect();
     let (now, head) = tokio::try_join!(client.heads(&ids), client.head())?;
     let untouched = coins.iter().zip(now).any(|(then, now)| now.is_some_and(|now| now.version == then.version()));
+    // It may have run since the look-up, and be itself what changed the coins.
+    if !untouched && let Some(executed) = client.lookup(signed.transaction.digest()).await? {
+        return Ok(Finding::Ran(executed));
+    }
     let remembered = head.oldest_checkpoint <= *checkpoint;
     Ok(if untouched || remembered { Finding::NotRun(Cause::Refused(reason)) } else { Finding::Forgotten })
 }

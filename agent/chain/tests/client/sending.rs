@@ -162,6 +162,19 @@ async fn coins_are_merged_to_pay_more_than_any_one_holds() {
 }
 
 #[tokio::test]
+async fn among_more_tiny_coins_than_can_pay_the_richest_is_found() {
+    let world = World::new().await;
+    let wallet = world.wallet();
+    let mut tx = Tx::new();
+    let dust = (0..400).map(|_| tx.coin(1)).collect();
+    tx.keep(dust);
+    wallet.send(&tx).await.unwrap();
+    wallet.send(&payment(90 * SUI)).await.unwrap();
+    let left = world.client().owned::<Coin>(wallet.address(), &StructTag::gas_coin()).await.unwrap();
+    assert_eq!((world.paid().await, left.len()), (90 * SUI, 401 - 254));
+}
+
+#[tokio::test]
 async fn what_cannot_work_is_refused_unsent() {
     let world = World::new().await;
     let wallet = world.wallet();
