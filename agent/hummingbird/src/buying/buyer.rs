@@ -61,6 +61,11 @@ impl Buyer {
         self.acquire(name, order, limit, HopState::Assets).await
     }
 
+    /// Finds out what became of the account's transaction in flight, if there is one, and sends nothing new.
+    pub async fn settle(&self) -> Result<(), BuyError> {
+        self.open().await.map(drop)
+    }
+
     /// The purchase called `name` that has not ended, once anything in flight is settled.
     pub async fn purchase(&self, name: &str) -> Result<Option<Purchase>, BuyError> {
         let mut book = self.open().await?;

@@ -9,11 +9,16 @@ use fulmar_wire::{Bandwidth, BandwidthCode, BandwidthEncoding, UnixTime};
 use super::Refusal;
 use super::cover::{self, Goal, Offer, Piece};
 
-/// The most hops in an order: those of the longest path, there and back.
+/// The most hops in an order: those of the longest path, there and back. Over 83 may be [`Refusal::TooLarge`].
 pub const MAX_HOPS: usize = 128;
-/// Sui allows a transaction 1,024 commands and 1,000 table entries. A piece takes three commands or more and touches up
-/// to three entries, so this keeps within both.
+/// Sui allows a transaction 1,024 commands. The others are for paying, and for keeping surpluses.
 const COMMANDS: usize = 896;
+/// How many table entries Sui lets a transaction load. Adding one loads it too.
+pub(super) const LOADS: usize = 1000;
+/// The most that a hop loads: two shelves, an inbox and a request.
+const HOP_LOADS: usize = 4;
+/// The most that a piece loads: its listing, two more for what it leaves on sale, and its seller.
+const PIECE_LOADS: usize = 4;
 /// How many of a link's sets of rules are tried, those with most on sale first. Only its AS can add one.
 const MAX_RULES: usize = 4;
 /// How many bandwidth codes are tried, where the first would leave a remainder under the minimum.
@@ -77,6 +82,20 @@ impl Quote {
         sides.flat_map(|(link, pieces)| pieces.iter().map(move |piece| (link, piece)))
     }
 
+    /// How many table entries buying it from `shelves` and redeeming it loads.
+    fn loads(&self, shelves: &Shelves) -> usize {
+        let listings = self.pieces().filter_map(|(link, piece)| {
+            let (_, listing) = shelves.get(&link)?.iter().find(|(number, _)| *number == piece.listing)?;
+            let (whole, part) = (listing.asset.slice(), piece.slice);
+            let rests = [whole.start < part.start, part.end < whole.end, part.bandwidth < whole.bandwidth];
+            // One of the rests takes the listing's place.
+            Some(rests.into_iter().filter(|&is_left| is_left).count().max(1))
+        });
+        let sellers = HashSet::<_>::from_iter(self.pieces().map(|(_, piece)| piece.seller));
+        let inboxes = HashSet::<_>::from_iter(self.hops.iter().map(|quoted| quoted.hop.isd_as));
+        listings.sum::<usize>() + sellers.len() + inboxes.len() + (HOP_LOADS - 1) * self.hops.len()
+    }
+
     /// This quote, unless it costs more than `limit` MIST.
     pub fn within(self, limit: u64) -> Result<Self, Refusal> {
         match self.hops.iter().max_by_key(|hop| hop.price).filter(|_| self.price > limit) {
@@ -136,6 +155,18 @@ impl Order {
         };
         // One command of each hop redeems.
         let goal = Goal { wanted, minimum: 1, now: now.as_secs(), commands: (COMMANDS / self.hops.len() - 1) / 2 };
+        let quote = self.fill(goal, shelves)?;
+        let loads = quote.loads(shelves);
+        if loads <= LOADS {
+            return Ok(quote);
+        }
+        // Cheap slivers must not block an order that larger listings can fill. n pieces take 3n - 1 commands or more.
+        let pieces = ((LOADS / self.hops.len() - HOP_LOADS) / (2 * PIECE_LOADS)).max(1);
+        let coarser = self.fill(Goal { commands: goal.commands.min(3 * pieces + 1), ..goal }, shelves).ok();
+        coarser.filter(|quote| quote.loads(shelves) <= LOADS).ok_or(Refusal::TooLarge { hops: self.hops.len(), loads })
+    }
+
+    fn fill(&self, goal: Goal, shelves: &Shelves) -> Result<Quote, Refusal> {
         let hops = self.hops.iter().map(|&hop| quote_hop(hop, goal, shelves)).collect::<Result<Vec<_>, _>>()?;
         let price = hops.iter().try_fold(0, |sum: u64, hop| sum.checked_add(hop.price)).ok_or(PRICE_OVERFLOW)?;
         Ok(Quote { price, hops })

@@ -5,7 +5,7 @@ use fulmar_chain::hummingbird::Link;
 use fulmar_endhost::AsHop;
 use fulmar_wire::{Bandwidth, IsdAs, UnixTime};
 
-use super::MAX_HOPS;
+use super::quote::{LOADS, MAX_HOPS};
 
 /// An order or a pair of assets that cannot become reservations.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -14,6 +14,12 @@ pub enum Refusal {
     /// The order has no hop, too many, or two that share a link.
     #[error("an order needs 1 to {MAX_HOPS} hops, no two of which enter or leave an AS by the same interface")]
     Hops,
+    /// The order does not fit one transaction.
+    #[error(
+        "buying these {hops} hops would load {loads} table entries, and Sui allows a transaction {LOADS}; buy fewer \
+         hops at once"
+    )]
+    TooLarge { hops: usize, loads: usize },
     /// No packet leaves by the interface through which it came.
     #[error("{0} enters and leaves by the same interface, as no packet does")]
     SameInterface(AsHop),
@@ -71,6 +77,7 @@ impl Refusal {
     pub const fn name(&self) -> &'static str {
         match self {
             Self::Hops => "hops",
+            Self::TooLarge { .. } => "too_large",
             Self::SameInterface(_) => "same_interface",
             Self::Bandwidth { .. } | Self::Inexact(_) => "bandwidth",
             Self::Duration { .. } => "duration",

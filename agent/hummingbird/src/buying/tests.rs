@@ -129,6 +129,21 @@ fn the_most_fragmented_orders_fit_one_transaction() {
 }
 
 #[test]
+fn an_order_that_would_load_too_much_takes_larger_listings_or_is_refused() {
+    let pieces = |hops: u64, lots: &[Lot]| {
+        let hops = Vec::from_iter((0..hops).map(|n| AsHop { isd_as: IsdAs(n), ..HOP }));
+        let sides = hops.iter().flat_map(|&hop| [(hop, 0), (hop, 1)]);
+        let shelves = sides.map(|(hop, side)| (links(hop)[side], shelf(hop, side, RULES, lots))).collect();
+        let quoted = quote(&Order { hops, ..order(100, 200, 1024) }, &shelves);
+        quoted.map(|quote| quote.hops[0].pieces[0].len()).map_err(|refusal| refusal.name())
+    };
+    let (whole, half) = ((1, 5, 0, 1000, 5000), (1, 1, 0, 1000, 512));
+    assert_eq!([99, 100].map(|hops| pieces(hops, &[whole])), [Ok(1), Err("too_large")]);
+    let halves = [half, (1, 2, 0, 1000, 5000)];
+    assert_eq!([71, 72].map(|hops| pieces(hops, &halves)), [Ok(2), Ok(1)]);
+}
+
+#[test]
 fn names_each_refusal() {
     let shelves = market(RULES, &[(1, 1, 0, 50, 5000), (1, 1, 50, 100, 500)]);
     let name = |order: Order| quote(&order, &shelves).unwrap_err().name();

@@ -1,8 +1,9 @@
 //! All or nothing, within the limit.
 
 use fulmar_chain::testing::Cut;
+use fulmar_endhost::AsHop;
 use fulmar_hummingbird::buying::{BuyError, HopState, Order, Refusal};
-use fulmar_wire::{Bandwidth, UnixTime};
+use fulmar_wire::{Bandwidth, InterfaceId, UnixTime};
 
 use crate::world::*;
 
@@ -74,6 +75,33 @@ async fn what_the_quote_refuses_costs_nothing() {
 
     assert_eq!((alice.proxy.transactions(), world.spent(&alice).await), (vec![], 0));
     assert_eq!(alice.buyer.purchases().unwrap(), []);
+}
+
+#[tokio::test]
+async fn an_order_is_refused_exactly_where_the_chain_would_load_too_much() {
+    let world = World::empty().await;
+    let alice = world.customer(20).await;
+    // In one AS a hop takes nine loads, and the seller and the inbox one each.
+    let hop = |n: u16| AsHop { ingress: InterfaceId(2 * n + 1), egress: InterfaceId(2 * n + 2), ..HOPS[0] };
+    let (hops, (seller, cap)) = (Vec::from_iter((0..111).map(hop)), world.of(HOPS[0].isd_as));
+    send(seller, |calls| {
+        let rules = calls.rules(RULES);
+        for link in hops.iter().copied().flat_map(links) {
+            let asset = calls.issue(*cap, link.interface, link.ingress, slice(0, 3600, 10_000), rules);
+            calls.list(asset, UNIT);
+        }
+    })
+    .await;
+    let refused = alice.buyer.buy("long", &order(&hops), u64::MAX).await.unwrap_err();
+    assert!(matches!(refused, BuyError::Refused(Refusal::TooLarge { hops: 111, loads: 1001 })), "{refused}");
+    assert_eq!(world.spent(&alice).await, 0);
+
+    let mut quote = alice.buyer.quote(&order(&hops[1..])).await.unwrap();
+    alice.wallet.simulate(&quote.transaction(IDS, Some(&[9; 32]))).await.unwrap();
+    quote.hops.extend(alice.buyer.quote(&order(&hops[..1])).await.unwrap().hops);
+    quote.price += HOP_PRICE;
+    let unguarded = alice.wallet.simulate(&quote.transaction(IDS, Some(&[9; 32]))).await.unwrap_err();
+    assert!(format!("{unguarded:?}").contains("MOVE_PRIMITIVE_RUNTIME_ERROR"), "{unguarded:?}");
 }
 
 #[tokio::test]

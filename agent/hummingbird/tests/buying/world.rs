@@ -25,6 +25,7 @@ pub const UNIT: u64 = 3_600_000;
 pub const HOP_PRICE: u64 = 2 * 1024 * 100;
 pub const FUNDS: u64 = 100 * Mist::PER_SUI;
 pub const HOPS: [AsHop; 3] = [hop(0, 0, 1), hop(1, 1, 2), hop(2, 1, 0)];
+const PATIENCE: Duration = Duration::from_secs(30);
 
 const fn hop(index: u64, ingress: u16, egress: u16) -> AsHop {
     AsHop { isd_as: IsdAs((1 << 48) + 1 + index), ingress: InterfaceId(ingress), egress: InterfaceId(egress) }
@@ -60,6 +61,7 @@ pub struct World {
 /// A customer, who reaches the ledger through a proxy of its own.
 pub struct Customer {
     pub buyer: Buyer,
+    pub wallet: Wallet,
     pub proxy: Proxy,
     pub address: Address,
     pub reservations: PathBuf,
@@ -96,31 +98,38 @@ impl World {
     }
 
     fn wallet(&self, seed: u8, url: String, timeout: Duration) -> Wallet {
-        let client = Config { timeout, ..Config::at(url) }.client().unwrap();
+        let client = Config { timeout, max_gas: Mist(FUNDS / 10), ..Config::at(url) }.client().unwrap();
         Wallet::new(client, Account::from_seed([seed; 32]), &self.folder.path().join("journal"))
     }
 
     fn funded(&self, seed: u8) -> Wallet {
-        let wallet = self.wallet(seed, self.ledger.url(), Duration::from_secs(30));
+        let wallet = self.wallet(seed, self.ledger.url(), PATIENCE);
         self.ledger.fund(wallet.address(), FUNDS).unwrap();
         wallet
     }
 
     pub async fn customer(&self, seed: u8) -> Customer {
         let (address, proxy) = (self.funded(seed).address(), Proxy::start(self.ledger.address()).await.unwrap());
-        let (buyer, reservations) = self.buyer(seed, &proxy, "state");
-        Customer { buyer, proxy, address, reservations, seed }
+        let (buyer, reservations) = self.buyer(seed, &proxy, "state", PATIENCE);
+        let wallet = self.wallet(seed, proxy.url(), PATIENCE);
+        Customer { buyer, wallet, proxy, address, reservations, seed }
     }
 
-    fn buyer(&self, seed: u8, proxy: &Proxy, state: &str) -> (Buyer, PathBuf) {
+    fn buyer(&self, seed: u8, proxy: &Proxy, state: &str, timeout: Duration) -> (Buyer, PathBuf) {
         let state = self.folder.path().join(format!("{state}{seed}"));
-        let (wallet, reservations) = (self.wallet(seed, proxy.url(), Duration::from_secs(30)), state.join("out"));
+        let (wallet, reservations) = (self.wallet(seed, proxy.url(), timeout), state.join("out"));
         (Buyer::new(wallet, IDS, &state, &reservations), reservations)
     }
 
     /// The customer as a new process finds it, with the state folder of this name.
     pub fn restarted(&self, customer: &Customer, state: &str) -> Buyer {
-        self.buyer(customer.seed, &customer.proxy, state).0
+        self.buyer(customer.seed, &customer.proxy, state, PATIENCE).0
+    }
+
+    /// The customer, soon giving up on a ledger that does not answer.
+    #[allow(dead_code, reason = "the gateway's tests share this file")]
+    pub fn impatient(&self, customer: &Customer) -> Buyer {
+        self.buyer(customer.seed, &customer.proxy, "state", Duration::from_secs(2)).0
     }
 
     pub fn lose_journal(&self, customer: &Customer) {
