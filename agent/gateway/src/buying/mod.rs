@@ -2,6 +2,8 @@
 
 mod budget;
 mod config;
+#[cfg(test)]
+mod ledger_tests;
 mod schedule;
 mod shop;
 mod steward;
@@ -106,7 +108,7 @@ impl Purse {
                 self.report(site);
                 let _span = tracing::warn_span!("buying", peer = peer.name).entered();
                 let was_troubled = steward.trouble().is_some();
-                if steward.collect(site.now()) {
+                if steward.collect(&mut self.budget, site.now()) {
                     shelve(peer, &steward.shop.buyer);
                 }
                 let answers = peer.health().state(Instant::now()) != State::Unreachable;

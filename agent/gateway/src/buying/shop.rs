@@ -4,7 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use fulmar_chain::Wallet;
-use fulmar_hummingbird::buying::{BuyError, Buyer, Order};
+use fulmar_hummingbird::buying::{BuyError, Buyer, HopState, Order};
+use fulmar_wire::UnixTime;
 use tokio::runtime::Runtime;
 
 use super::schedule::Holding;
@@ -35,6 +36,28 @@ impl Chain<'_> {
     fn balance(&self) -> Result<u64, Trouble> {
         Ok(self.wait(self.wallet.client().balance(self.wallet.address()))?.map_err(BuyError::from)?)
     }
+
+    /// The balance once nothing earlier is in doubt. That was charged when it was sent, and must not be again.
+    fn settled_balance(&self) -> Result<u64, Trouble> {
+        self.wait(self.buyer.settle())??;
+        self.balance()
+    }
+
+    /// Runs `work`, which returns its cost if it knows it.
+    fn bill(&self, work: impl Future<Output = Result<Option<u64>, BuyError>>) -> Bill {
+        let before = match self.settled_balance() {
+            Ok(balance) => balance,
+            Err(trouble) => return Bill { cost: Some(0), outcome: Err(trouble) },
+        };
+        // Only the balance tells what gas the failed attempts took.
+        let taken = || self.balance().ok().map(|after| before.saturating_sub(after));
+        match self.wait(work) {
+            Ok(Ok(cost)) => Bill { cost: cost.or_else(taken), outcome: Ok(()) },
+            Ok(Err(error)) if error.is_in_doubt() => Bill { cost: None, outcome: Err(error.into()) },
+            Ok(Err(error)) => Bill { cost: taken(), outcome: Err(error.into()) },
+            Err(trouble) => Bill { cost: None, outcome: Err(trouble) },
+        }
+    }
 }
 
 impl Shop for Chain<'_> {
@@ -44,16 +67,26 @@ impl Shop for Chain<'_> {
         Ok(hops.map(|it| Holding { hop: it.hop, bandwidth: it.bandwidth, start: it.start, end: it.end }).collect())
     }
 
-    /// An overdue request is not withdrawn. Its assets would end unused, while a late delivery still protects the rest.
-    fn collect(&mut self) -> Result<Deliveries, Trouble> {
+    fn collect(&mut self, now: UnixTime) -> Result<Deliveries, Trouble> {
         let collected = self.wait(self.buyer.collect())??;
         collected.mismatches.iter().for_each(|mismatch| tracing::error!("{mismatch}"));
-        Ok(match (collected.overdue, collected.waiting) {
-            (0, 0) => Deliveries::Complete,
-            (0, _) => Deliveries::Awaited,
-            (late, _) => {
-                Deliveries::Overdue(Trouble::new("undelivered", format!("{late} paid reservations are overdue")))
-            }
+        // The buyer reports a mismatch once, and the hop is unprotected until it ends.
+        let hops = self.buyer.purchases()?.into_iter().flat_map(|purchase| purchase.hops);
+        let live = Vec::from_iter(hops.filter(|it| now < it.end));
+        let mismatch = live.iter().find_map(|it| {
+            let message =
+                format!("the delivery for {} until {} is not what was paid for: {}", it.hop, it.end, it.fault?);
+            Some(Trouble::new("mismatched", message))
+        });
+        let withdrawn = live.iter().filter(|it| it.state == HopState::Assets).count();
+        Ok(Deliveries { awaited: collected.waiting > 0, unanswered: collected.overdue + withdrawn, mismatch })
+    }
+
+    fn ask_again(&mut self) -> Bill {
+        self.bill(async {
+            self.buyer.withdraw().await?;
+            self.buyer.redeem_withdrawn().await?;
+            Ok(None)
         })
     }
 
@@ -65,22 +98,10 @@ impl Shop for Chain<'_> {
         let mut hasher = DefaultHasher::new();
         (&order.hops, order.bandwidth.bps()).hash(&mut hasher);
         let name = format!("{}-{:016x}", order.end.as_secs(), hasher.finish());
-        let before = match self.balance() {
-            Ok(balance) => balance,
-            Err(trouble) => return Bill { cost: Some(0), outcome: Err(trouble) },
-        };
-        match self.wait(self.buyer.buy(&name, order, limit)) {
-            Ok(Ok(purchase)) if purchase.repeated => Bill { cost: Some(0), outcome: Ok(()) },
-            Ok(Ok(purchase)) => {
-                Bill { cost: Some(purchase.price.saturating_add_signed(purchase.gas)), outcome: Ok(()) }
-            }
-            Ok(Err(error)) if error.is_in_doubt() => Bill { cost: None, outcome: Err(error.into()) },
-            // Only the balance tells what gas its attempts took.
-            Ok(Err(error)) => {
-                Bill { cost: self.balance().ok().map(|after| before.saturating_sub(after)), outcome: Err(error.into()) }
-            }
-            Err(trouble) => Bill { cost: None, outcome: Err(trouble) },
-        }
+        self.bill(async {
+            let purchase = self.buyer.buy(&name, order, limit).await?;
+            Ok(Some(if purchase.repeated { 0 } else { purchase.price.saturating_add_signed(purchase.gas) }))
+        })
     }
 
     fn max_gas(&self) -> u64 {

@@ -15,6 +15,7 @@ use super::schedule::{self, Holding};
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 const COLLECT_INTERVAL: Duration = Duration::from_millis(500);
+const UNDELIVERED: &str = "undelivered";
 
 /// Why a gateway cannot buy, or has not got what it bought.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,7 +32,7 @@ impl Trouble {
     }
 }
 
-/// How a purchase ended.
+/// How a purchase, or asking again, ended.
 pub struct Bill {
     /// What it took from the account, with gas, unless that is in doubt.
     pub cost: Option<u64>,
@@ -39,10 +40,14 @@ pub struct Bill {
 }
 
 /// How earlier purchases stand.
-pub enum Deliveries {
-    Complete,
-    Awaited,
-    Overdue(Trouble),
+#[derive(Default)]
+pub struct Deliveries {
+    /// Whether an AS has yet to answer.
+    pub awaited: bool,
+    /// How many hops are overdue, or withdrawn and not yet redeemed again.
+    pub unanswered: usize,
+    /// A wrong delivery whose time is not over.
+    pub mismatch: Option<Trouble>,
 }
 
 /// The market, for one peer. All but `holdings` may take long.
@@ -50,7 +55,9 @@ pub trait Shop {
     /// What has been bought, from the disk.
     fn holdings(&mut self) -> Result<Vec<Holding>, Trouble>;
     /// Settles what is in doubt, and fetches what has been delivered.
-    fn collect(&mut self) -> Result<Deliveries, Trouble>;
+    fn collect(&mut self, now: UnixTime) -> Result<Deliveries, Trouble>;
+    /// Withdraws the overdue requests and redeems their assets again, which costs only gas.
+    fn ask_again(&mut self) -> Bill;
     fn quote(&mut self, order: &Order) -> Result<u64, Trouble>;
     fn buy(&mut self, order: &Order, limit: u64) -> Bill;
     /// The most gas that a purchase can take.
@@ -104,15 +111,39 @@ impl<S: Shop> Steward<S> {
     }
 
     /// Collects if something is awaited. Returns whether it tried, and so whether there may be new reservations.
-    pub fn collect(&mut self, now: UnixTime) -> bool {
-        let Some(attempts) = self.collecting.as_mut().filter(|attempts| attempts.is_due(now)) else { return false };
-        match self.shop.collect() {
-            Ok(Deliveries::Complete) => self.collecting = None,
-            Ok(Deliveries::Awaited) => *attempts = Attempts { last: now, pause: COLLECT_INTERVAL, trouble: None },
-            Ok(Deliveries::Overdue(trouble)) | Err(trouble) => attempts.fail(trouble, self.config.lease, now),
-        }
+    pub fn collect(&mut self, budget: &mut Budget, now: UnixTime) -> bool {
+        let Some(mut attempts) = self.collecting.take_if(|attempts| attempts.is_due(now)) else { return false };
         self.holdings = None;
+        match self.shop.collect(now) {
+            Ok(Deliveries { unanswered: count @ 1.., .. }) => {
+                let next = match self.ask_again(budget, now) {
+                    Ok(()) => "asked for again".into(),
+                    Err(trouble) => format!("cannot be asked for again: {}", trouble.message),
+                };
+                let message = format!("{count} paid reservations are overdue, and {next}");
+                attempts.fail(Trouble::new(UNDELIVERED, message), self.config.lease, now);
+            }
+            Ok(Deliveries { awaited: true, mismatch, .. }) => {
+                // To have asked again mends nothing yet.
+                let trouble = mismatch.or_else(|| attempts.trouble.take().filter(|it| it.reason == UNDELIVERED));
+                attempts = Attempts { last: now, pause: COLLECT_INTERVAL, trouble };
+            }
+            Ok(Deliveries { mismatch: Some(trouble), .. }) | Err(trouble) => {
+                attempts.fail(trouble, self.config.lease, now);
+            }
+            Ok(_) => return true,
+        }
+        self.collecting = Some(attempts);
         true
+    }
+
+    fn ask_again(&mut self, budget: &mut Budget, now: UnixTime) -> Result<(), Trouble> {
+        let (gas, left) = (self.shop.max_gas(), budget.left(now));
+        if gas > left {
+            let message = format!("that takes up to {} of gas, and gateway.budget has {} left", Mist(gas), Mist(left));
+            return Err(Trouble::new("budget", message));
+        }
+        spend(budget, gas, now, || self.shop.ask_again())
     }
 
     /// Buys if something is due.
@@ -171,17 +202,23 @@ impl<S: Shop> Steward<S> {
             let message = format!("the lease costs {price} and up to {gas} of gas, and gateway.budget has {left} left");
             return Err(Trouble::new("budget", message));
         }
-        budget.charge(worst, now).map_err(|error| Trouble::new("file", error))?;
-        let Bill { cost, outcome } = self.shop.buy(order, price);
-        (self.holdings, self.collecting) = (None, Some(Attempts::default()));
-        if let Some(Err(error)) = cost.map(|cost| budget.correct(worst, cost)) {
-            tracing::warn!("a restart will count this purchase at its most: {error}");
-        }
-        outcome?;
+        self.holdings = None;
+        self.collecting.get_or_insert_default().pause = Duration::ZERO;
+        spend(budget, worst, now, || self.shop.buy(order, price))?;
         self.purchases += 1;
         self.holdings = self.shop.holdings().ok();
         let Order { bandwidth, start, end, hops } = order;
         tracing::info!("bought {bandwidth} in {} ASes from {start} to {end} for {}", hops.len(), Mist(price));
         Ok(())
     }
+}
+
+/// Enters `worst` in the budget before `work` runs, and then what it cost, whether or not it succeeded.
+fn spend(budget: &mut Budget, worst: u64, now: UnixTime, work: impl FnOnce() -> Bill) -> Result<(), Trouble> {
+    budget.charge(worst, now).map_err(|error| Trouble::new("file", error))?;
+    let Bill { cost, outcome } = work();
+    if let Some(Err(error)) = cost.map(|cost| budget.correct(worst, cost)) {
+        tracing::warn!("a restart will count this payment at its most: {error}");
+    }
+    outcome
 }

@@ -32,6 +32,7 @@ struct Stall {
     refusal: Option<&'static str>,
     has_room_for_one: bool,
     loses_answers: bool,
+    unanswered: usize,
 }
 
 impl Shop for Stall {
@@ -42,8 +43,12 @@ impl Shop for Stall {
         Ok(holdings.collect())
     }
 
-    fn collect(&mut self) -> Result<Deliveries, Trouble> {
-        Ok(Deliveries::Complete)
+    fn collect(&mut self, _: UnixTime) -> Result<Deliveries, Trouble> {
+        Ok(Deliveries { unanswered: self.unanswered, ..Deliveries::default() })
+    }
+
+    fn ask_again(&mut self) -> Bill {
+        Bill { cost: Some(GAS), outcome: Ok(()) }
     }
 
     fn quote(&mut self, order: &Order) -> Result<u64, Trouble> {
@@ -107,7 +112,7 @@ impl World {
     }
 
     fn tick(&mut self) {
-        self.steward.collect(self.now);
+        self.steward.collect(&mut self.budget, self.now);
         self.steward.provide(self.need.clone(), &mut self.budget, self.now);
         self.now = self.now + TICK;
     }
@@ -225,6 +230,16 @@ fn the_budget_holds_in_every_period_through_restarts_and_comes_back() {
     world.run(25);
     assert_eq!((world.sold().len(), world.reason()), (4, None));
     assert!(world.sold()[3].1 >= 1000);
+}
+
+#[test]
+fn asking_again_stops_at_the_budget() {
+    let mut world = World::new(100, 300 + 3 * GAS + MAX_GAS);
+    world.tick();
+    world.steward.shop.unanswered = 1;
+    world.run(40);
+    assert_eq!((world.budget.spent(world.now), world.reason()), (300 + 4 * GAS, Some("undelivered")));
+    assert!(world.steward.trouble().unwrap().message.contains("gateway.budget"));
 }
 
 #[test]
