@@ -79,6 +79,12 @@ impl DeliveryKey {
     }
 }
 
+/// Refuses a key to which nothing can be sealed.
+pub fn check_key(public_key: &[u8]) -> Result<(), SealError> {
+    let key = Deserializable::from_bytes(public_key).map_err(|_| SealError::BadKey)?;
+    X25519::encap(&key, None).map(drop).map_err(|_| SealError::BadKey)
+}
+
 /// Seals the answer to request number `request` for the key that it carries.
 pub fn seal(reservation: &Reservation, public_key: &[u8], request: u64) -> Result<Vec<u8>, SealError> {
     let plain = Zeroizing::new(encode(reservation).ok_or(SealError::Malformed)?);

@@ -2,7 +2,7 @@
 //!
 //! Each ResID has its gaps: the stretches of time in which it is free. A gap is filed under the smallest span that
 //! holds it, where a span is a power of two seconds, aligned to its length. So a gap that holds an interval is in one
-//! of the at most 23 spans around that interval, however many reservations there are. A span keeps its gaps in order
+//! of the at most 25 spans around that interval, however many reservations there are. A span keeps its gaps in order
 //! of ResID, in blocks, and a search passes over each span or block whose gaps together do not hold the interval.
 
 use std::collections::HashMap;
@@ -10,7 +10,7 @@ use std::ops::Range;
 
 const ALWAYS: Gap = Gap { start: 0, end: u32::MAX };
 /// Spans shorter than this power of two would be many and nearly empty.
-const LEAST_SCALE: u32 = 10;
+const LEAST_SCALE: u32 = 8;
 const BLOCK: usize = 64;
 
 #[derive(Clone, Copy, Debug)]

@@ -10,8 +10,8 @@ use fulmar_wire::{ResId, ReservationTerms};
 
 use super::plan::BATCH;
 use super::{SellError, Seller, Site};
-use crate::sealed::{SealError, seal};
-use crate::{Grant, GrantError, Keyring, Ticket};
+use crate::sealed::{SealError, check_key, seal};
+use crate::{Book, Direction, Grant, GrantError, Keyring, Ticket};
 
 /// The least time that a delivery is given to reach the chain.
 const LEAST_MARGIN_MS: u64 = 1000;
@@ -23,6 +23,8 @@ enum Refusal {
     Late,
     #[error("the routers' bandwidth encoding or secret period no longer allows its terms")]
     Terms,
+    #[error("the store has no record of issuing its assets")]
+    NotIssued,
     #[error(transparent)]
     Book(GrantError),
     #[error(transparent)]
@@ -69,6 +71,18 @@ fn wanted(Request { ingress, egress, .. }: &Request, site: &Site) -> Option<Gran
     (u64::from(terms.duration) <= site.schedule.max_duration().as_secs()).then_some(Grant { terms, bandwidth })
 }
 
+/// Assets outlive the account that issued them, which may have held a stolen key.
+fn was_issued(book: &mut Book, request: &Request, site: &Site, now: u64) -> bool {
+    [(&request.ingress, Direction::Ingress), (&request.egress, Direction::Egress)].into_iter().all(
+        |(asset, direction)| {
+            let last = asset.end.saturating_sub(1);
+            let mut issued =
+                |second| book.issued((asset.interface, direction), &(second..second + 1), &site.capacities);
+            issued(asset.start.max(now).min(last)).min(issued(last)) >= asset.rate()
+        },
+    )
+}
+
 impl Seller {
     /// Answers the requests that wait, and removes those whose time is over.
     pub async fn answer(&mut self) -> Result<(), SellError> {
@@ -91,7 +105,11 @@ impl Seller {
         open.sort_by_key(|(_, request)| cutoff_ms(request));
         self.unsure = true;
         let mut outcome = Ok(());
-        for batch in open.chunks(BATCH) {
+        // Anybody can abort a batch by sweeping a request that has ended. So those that end before their deadline go
+        // apart, where an abort shows only keys whose assets cannot come back in time to be of use.
+        let (lasting, brief): (Vec<_>, Vec<_>) =
+            open.into_iter().partition(|(_, request)| request.ingress.end.saturating_mul(1000) > request.deadline_ms);
+        for batch in lasting.chunks(BATCH).chain(brief.chunks(BATCH)) {
             outcome = outcome.and(self.answer_batch(&site, cap, batch).await?);
         }
         if !ended.is_empty() {
@@ -133,8 +151,13 @@ impl Seller {
                 if now_ms >= cutoff_ms(request) {
                     return Err(Refusal::Late);
                 }
-                book.assign(ticket(*number, request), wanted(request, site).ok_or(Refusal::Terms)?)
-                    .map_err(Refusal::Book)
+                // A refused request must take no ResID: its assets come back, and could take another and another.
+                check_key(&request.public_key).map_err(Refusal::Seal)?;
+                let wanted = wanted(request, site).ok_or(Refusal::Terms)?;
+                if !was_issued(book, request, site, now_ms / 1000) {
+                    return Err(Refusal::NotIssued);
+                }
+                book.assign(ticket(*number, request), wanted).map_err(Refusal::Book)
             };
             Ok::<_, SellError>(batch.iter().map(assign).collect())
         })?;

@@ -12,6 +12,9 @@ use crate::{Book, Direction, Lot};
 /// The most listings that one transaction deals with. Each takes up to seven of Sui's 1,024 commands.
 pub const BATCH: usize = 64;
 
+/// From this many listings on, a shelf is worth recutting.
+const CROWDED: usize = 8;
+
 /// A listing and its number.
 pub type Offer = (u64, Listing);
 
@@ -30,6 +33,8 @@ pub struct Fusion {
     pub link: Link,
     pub listings: [u64; 2],
     pub in_time: bool,
+    /// The kbit/s to split off the first and list apart, so that it fits the second.
+    pub surplus: u64,
 }
 
 pub fn link(site: &Site, (interface, direction): (InterfaceId, Direction)) -> Link {
@@ -150,7 +155,37 @@ pub fn fusions(ours: &[Offer]) -> Vec<Fusion> {
         let (other, in_time) = (same.into_iter().chain(before))
             .find(|(other, _)| other != number && !used.contains(other) && !used.contains(number))?;
         used.extend([other, *number]);
-        Some(Fusion { link: asset.link(), listings: [other, *number], in_time })
+        Some(Fusion { link: asset.link(), listings: [other, *number], in_time, surplus: 0 })
     };
-    ours.iter().filter_map(pair).take(BATCH).collect()
+    let exact: Vec<_> = ours.iter().filter_map(pair).take(BATCH).collect();
+    if !exact.is_empty() {
+        return exact;
+    }
+    let shelves = ours.chunk_by(|(_, a), (_, b)| a.asset.link() == b.asset.link());
+    shelves.filter(|shelf| shelf.len() >= CROWDED).flat_map(recuts).take(BATCH).collect()
+}
+
+/// A purchase cuts a listing's whole bandwidth in time, and a buyer can join only so many pieces. So neighbours of
+/// nearly equal bandwidth are joined at the narrower's, until one long listing has most of the link again.
+fn recuts(shelf: &[Offer]) -> Vec<Fusion> {
+    let mut by_end = HashMap::<_, Vec<_>>::new();
+    shelf.iter().for_each(|offer| by_end.entry((offer.1.asset.rules, offer.1.asset.end)).or_default().push(offer));
+    let mut used = HashSet::new();
+    let pair = |later @ (_, Listing { asset, .. }): &Offer| {
+        let fusion = by_end.get(&(asset.rules, asset.start))?.iter().find_map(|&earlier| {
+            let [wide, narrow] =
+                if earlier.1.asset.bandwidth > asset.bandwidth { [earlier, later] } else { [later, earlier] };
+            let (listings, surplus) = ([wide.0, narrow.0], wide.1.asset.bandwidth - narrow.1.asset.bandwidth);
+            let fits = (asset.rules.min_bandwidth..=narrow.1.asset.bandwidth).contains(&surplus);
+            (fits && !listings.iter().any(|number| used.contains(number))).then_some(Fusion {
+                link: asset.link(),
+                listings,
+                in_time: true,
+                surplus,
+            })
+        })?;
+        used.extend(fusion.listings);
+        Some(fusion)
+    };
+    shelf.iter().filter_map(pair).collect()
 }

@@ -101,8 +101,12 @@ impl Seller {
 
         let mut tx = Tx::new();
         let mut calls = self.deployment.calls(&mut tx);
-        for plan::Fusion { link, listings, in_time } in plan::fusions(&ours) {
+        for plan::Fusion { link, listings, in_time, surplus } in plan::fusions(&ours) {
             let [asset, other] = listings.map(|number| calls.cancel(link, number));
+            if surplus > 0 {
+                let rest = calls.split_bandwidth(asset, surplus);
+                calls.list(rest, price(link));
+            }
             if in_time {
                 calls.fuse_time(asset, other)
             } else {

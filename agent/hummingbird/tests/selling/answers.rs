@@ -32,6 +32,7 @@ async fn one_transaction_answers_all_but_a_bad_request_with_the_lowest_free_ids(
     assert!(delivered.iter().all(|it| it.key.expose() == secrets.reservation_key(&it.terms).expose()));
     assert_eq!(world.grant((0, 1), slice(0, 200, 256)).unwrap().terms.res_id.get(), 3);
 
+    assert_eq!(world.store().read(Default::default()).unwrap().sales().count(), 3);
     assert!(world.reader().request(AS, bad).await.unwrap().is_some());
     world.set_time(400);
     seller.answer().await.unwrap();
@@ -95,4 +96,22 @@ async fn a_delivery_opens_only_whole_with_its_key_and_for_its_request() {
         assert!(world.key.open(&damaged, 7).is_err() && world.key.open(&sealed[..place], 7).is_err());
     }
     assert_eq!(seal(&reservation, &[0; 32], 7), Err(SealError::BadKey));
+}
+
+#[tokio::test]
+async fn a_request_that_can_soon_be_swept_goes_apart_and_one_not_on_record_gets_nothing() {
+    let mut world = World::new().await;
+    world.stock().await;
+    for (start, end) in [(0, 10), (10, 100), (100, 200)] {
+        world.request(slice(start, end, 1024)).await;
+    }
+    let proxy = Proxy::start(world.ledger.address()).await.unwrap();
+    world.seller_at(&proxy.url()).0.answer().await.unwrap();
+    assert_eq!((proxy.transactions().len(), world.delivered().await.len()), (2, 3));
+
+    world.request(slice(300, 400, 1024)).await;
+    world.site.state_dir.push("another");
+    let (mut seller, shop) = world.seller();
+    seller.answer().await.unwrap();
+    assert_eq!((shop.status().delivered, shop.status().refused), (0, 1));
 }

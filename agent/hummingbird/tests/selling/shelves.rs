@@ -157,3 +157,19 @@ async fn a_second_issuer_or_a_lost_store_does_not_sell_the_same_again() {
     selling::register(&world.site, &world.wallet(&world.ledger.url(), 3), IDS).await.unwrap();
     assert!(matches!(seller.tend().await, Err(SellError::Superseded { .. })));
 }
+
+#[tokio::test]
+async fn scattered_small_purchases_leave_one_long_listing() {
+    let world = World::new().await;
+    world.stock().await;
+    for start in [100, 200, 300, 400, 500] {
+        world.request(slice(start, start + 10, 128)).await;
+    }
+    let whole = |(_, listing): &(u64, fulmar_chain::hummingbird::Listing)| {
+        listing.asset.slice().contains(&slice(100, 510, 8872))
+    };
+    assert!(!world.shelf(link(1, false)).await.iter().any(whole));
+    world.stock().await;
+    assert!(world.shelf(link(1, false)).await.iter().any(whole));
+    assert_eq!(world.on_sale(link(1, false), [0, 100, 110, 509, 510]).await, [9000, 8872, 9000, 8872, 9000]);
+}
