@@ -22,7 +22,6 @@ const SCHEMA: &str = "
         number INTEGER PRIMARY KEY AUTOINCREMENT, ticket BLOB, ingress INTEGER NOT NULL, egress INTEGER NOT NULL,
         res_id INTEGER NOT NULL, code INTEGER NOT NULL, start INTEGER NOT NULL, until INTEGER NOT NULL,
         bps INTEGER NOT NULL) STRICT;
-    CREATE INDEX reservations_by_end ON reservations (until);
     CREATE TABLE lots (
         number INTEGER PRIMARY KEY AUTOINCREMENT, interface INTEGER NOT NULL, ingress INTEGER NOT NULL,
         start INTEGER NOT NULL, until INTEGER NOT NULL, bps INTEGER NOT NULL, destroyed INTEGER NOT NULL,
@@ -45,13 +44,15 @@ pub struct Database {
     connection: Connection,
     book: Book,
     seen: Seen,
+    /// The number of the reservation from which a commit drops those that have ended.
+    next_sweep: i64,
 }
 
 impl Database {
     pub fn open(path: &Path) -> Result<Self, Problem> {
         let connection = connect(path).map_err(reading)?;
         match version(&connection).map_err(reading)? {
-            VERSION => Ok(Self { connection, book: Book::default(), seen: Seen::default() }),
+            VERSION => Ok(Self { connection, book: Book::default(), seen: Seen::default(), next_sweep: 0 }),
             0 => Err(Problem::Invalid { name: NAME, cause: "it has no tables".into() }),
             found => Err(Problem::Version { name: NAME, found, known: VERSION }),
         }
@@ -131,10 +132,15 @@ impl Database {
         let mut commit = || {
             let transaction = self.connection.transaction()?;
             changes.iter().try_for_each(|change| write(&transaction, change))?;
-            for sweep in ["DELETE FROM reservations WHERE until <= ?", "DELETE FROM lots WHERE until <= ?"] {
-                transaction.prepare_cached(sweep)?.execute([now.as_secs().cast_signed()])?;
-            }
+            let now = [now.as_secs().cast_signed()];
+            transaction.prepare_cached("DELETE FROM lots WHERE until <= ?")?.execute(now)?;
             self.seen = latest(&transaction)?;
+            // An index by end would scatter each commit over the file, so the table is read whole when it has doubled.
+            if self.seen.reservations >= self.next_sweep {
+                transaction.execute("DELETE FROM reservations WHERE until <= ?", now)?;
+                let left: i64 = transaction.query_row("SELECT count(*) FROM reservations", [], |row| row.get(0))?;
+                self.next_sweep = self.seen.reservations + left;
+            }
             transaction.commit()
         };
         commit().map_err(writing)
