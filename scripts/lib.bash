@@ -35,7 +35,7 @@ select_rust() {
 }
 
 # Debian leaves sbin out of a user's PATH.
-PATH=$cache/go/bin:$PATH:/usr/sbin:/sbin
+PATH=$cache/go/bin:$PATH:/usr/sbin:/sbin:$cache/bin
 
 # Ubuntu 24.04's /usr/sbin/bpftool is a wrapper that refuses any kernel but its own; the real one does not mind.
 for tools in /usr/lib/linux-tools/*; do

@@ -25,7 +25,7 @@ setup() {
 		[[ $1 == build ]] && exit 1
 		echo cargo 1.95.0
 	END
-	for program in apt-get curl promtool rustup; do stand_in "$program" </dev/null; done
+	for program in apt-get curl nsd promtool rustup; do stand_in "$program" </dev/null; done
 }
 
 teardown() {
