@@ -15,7 +15,7 @@ const HOST_AS: u8 = 2;
 const HOST_HOST: u8 = 3;
 
 /// What a key is for. Keys of different protocols are unrelated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Protocol(pub u16);
 
 impl Protocol {
@@ -23,15 +23,26 @@ impl Protocol {
     pub const GENERIC: Self = Self(0);
     /// SCMP.
     pub const SCMP: Self = Self(1);
+    /// The guard's trailer.
+    pub const GUARD: Self = Self(0xf001);
+    /// The guard's DNS option.
+    pub const DNS: Self = Self(0xf002);
+    /// GLWP.
+    pub const GLWP: Self = Self(0xf003);
+
+    /// Whether this is one of 0xF000 to 0xF0FF, to which Fulmar gives a secret value each. Upstream does not.
+    pub const fn has_own_secret(self) -> bool {
+        self.0 >> 8 == 0xf0
+    }
 
     /// The protocol whose secret value and level-1 keys this one uses.
-    const fn hierarchy(self) -> Self {
-        if matches!(self, Self::SCMP) { self } else { Self::GENERIC }
+    pub const fn hierarchy(self) -> Self {
+        if matches!(self, Self::SCMP) || self.has_own_secret() { self } else { Self::GENERIC }
     }
 }
 
 /// The time for which a secret value and its keys hold, in Unix seconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Epoch {
     /// Its first second.
     pub begin: u32,
@@ -53,6 +64,16 @@ impl Epoch {
     /// When it begins.
     pub const fn start(self) -> UnixTime {
         UnixTime::from_secs(self.begin as u64)
+    }
+
+    /// The epoch after it.
+    pub const fn next(self) -> Self {
+        Self::at(UnixTime::from_secs(self.end as u64))
+    }
+
+    /// The epoch before it.
+    pub const fn previous(self) -> Self {
+        Self::at(UnixTime::from_secs(self.begin.saturating_sub(1) as u64))
     }
 }
 
@@ -104,12 +125,25 @@ impl Level1Key {
         self.host_as(protocol, host_in_a).host_host(host_in_b)
     }
 
+    /// [`Self::as_host`] from protocol 0's key, as upstream derives it even where [`Protocol::has_own_secret`].
+    pub fn generic_as_host(&self, protocol: Protocol, host_in_b: HostAddr) -> HostKey {
+        self.generic(AS_HOST, protocol, host_in_b)
+    }
+
+    /// [`Self::host_as`] from protocol 0's key, as upstream derives it even where [`Protocol::has_own_secret`].
+    pub fn generic_host_as(&self, protocol: Protocol, host_in_a: HostAddr) -> HostKey {
+        self.generic(HOST_AS, protocol, host_in_a)
+    }
+
     fn level2(&self, kind: u8, protocol: Protocol, host: HostAddr) -> HostKey {
-        let mut prefix = vec![kind];
-        if protocol.hierarchy() == Protocol::GENERIC {
-            prefix.extend(protocol.0.to_be_bytes());
+        match protocol.hierarchy() {
+            Protocol::GENERIC => self.generic(kind, protocol, host),
+            _ => derive_for_host(&self.0, vec![kind], host),
         }
-        derive_for_host(&self.0, prefix, host)
+    }
+
+    fn generic(&self, kind: u8, protocol: Protocol, host: HostAddr) -> HostKey {
+        derive_for_host(&self.0, [&[kind][..], &protocol.0.to_be_bytes()].concat(), host)
     }
 }
 

@@ -1,0 +1,3 @@
+//! PISKES: the first packet proves its source.
+
+pub mod proto;
