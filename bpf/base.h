@@ -20,6 +20,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fields are cut out of
 /* Between network and host order, either way. */
 #define swap16(value) __builtin_bswap16(value)
 #define swap32(value) __builtin_bswap32(value)
+#define swap64(value) __builtin_bswap64(value)
 
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S  1000000000ULL

@@ -2,6 +2,7 @@
 /* A packet on its way through the pipeline, and bounded access to its bytes. */
 #pragma once
 
+#include "ip.h"
 #include "tables.h"
 
 /* Runs a step, and ends the caller with the step's reason if it gave one. */
@@ -34,13 +35,6 @@ struct packet {
 	u8 *info_at;
 	u8 *hop_at;
 };
-
-#define get16(at)	 (*(const packet_u16 *)(at))
-#define get32(at)	 (*(const packet_u32 *)(at))
-#define get64(at)	 (*(const packet_u64 *)(at))
-#define set16(at, value) (*(packet_u16 *)(at) = (value))
-#define set32(at, value) (*(packet_u32 *)(at) = (value))
-#define set64(at, value) (*(packet_u64 *)(at) = (value))
 
 /* Points `at` to `size` bytes of the SCION header, if they are there. */
 INLINE bool header_bytes(const struct packet *p, u64 offset, u32 size, u8 **at)
@@ -85,23 +79,3 @@ INLINE bool from_outside(const struct packet *p)
 }
 
 #define IPV4_MAPPED_PREFIX 0xffff0000ULL
-
-INLINE struct address ipv4_address(u32 address)
-{
-	return (struct address){ { 0, (u64)address << 32 | IPV4_MAPPED_PREFIX } };
-}
-
-INLINE struct address ipv6_address(const u8 *at)
-{
-	return (struct address){ { get64(at), get64(at + 8) } };
-}
-
-INLINE bool is_ipv4(const struct address *address)
-{
-	return address->word[0] == 0 && (u32)address->word[1] == IPV4_MAPPED_PREFIX;
-}
-
-INLINE u64 address_difference(const struct address *a, const struct address *b)
-{
-	return (a->word[0] ^ b->word[0]) | (a->word[1] ^ b->word[1]);
-}

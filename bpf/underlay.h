@@ -4,49 +4,6 @@
 
 #include "packet.h"
 
-enum underlay {
-	ETHERTYPE_AT = 12,
-	ETHERNET_LEN = 14,
-	ETHERTYPE_IPV4 = 0x0800,
-	ETHERTYPE_IPV6 = 0x86dd,
-	IPV4_LEN = 20,
-	IPV4_PLAIN = 0x45, /* version 4, no options */
-	IPV4_DONT_FRAGMENT = 0x4000,
-	IPV4_FRAGMENT_BITS = 0x3fff,
-	IPV6_LEN = 40,
-	IP_UDP = 17,
-	HOP_LIMIT = 64,
-	UDP_LEN = 8,
-	UNDERLAY4_LEN = ETHERNET_LEN + IPV4_LEN + UDP_LEN,
-	UNDERLAY6_LEN = ETHERNET_LEN + IPV6_LEN + UDP_LEN,
-};
-
-/* Adding a word to itself with its halves swapped leaves their one's complement sum in the upper half. */
-INLINE u16 fold_sum(u64 sum)
-{
-	u32 half = (sum + (sum << 32 | sum >> 32)) >> 32;
-
-	return (half + (half << 16 | half >> 16)) >> 16;
-}
-
-/* The prefix of a mapped IPv4 address is 0xffff, which is zero to a one's complement sum. */
-INLINE u64 address_sum(const struct address *address)
-{
-	return (address->word[0] & 0xffffffff) + (address->word[0] >> 32) + (address->word[1] & 0xffffffff) +
-	       (address->word[1] >> 32);
-}
-
-/* A sum of 32-bit words times random keys, so any two addresses are unlikely to collide. */
-INLINE u64 hash_address(const struct address *address, const u64 *key)
-{
-	u64 hash = (address->word[1] >> 32) * key[0];
-
-	if (!is_ipv4(address))
-		hash += (u32)address->word[1] * key[1] + (address->word[0] >> 32) * key[2] +
-			(u32)address->word[0] * key[3];
-	return hash;
-}
-
 INLINE u32 ingress_index(const struct config *config, const struct tuple *tuple)
 {
 	const u64 *key = config->hash_key;
@@ -184,7 +141,7 @@ GLOBAL u32 packet_sum(env_t *env, u32 offset, u32 len, u64 change)
 	if (!scratch || tail > MAX_PACKET_LEN)
 		return 0;
 	set32(scratch->packet + tail, 0);
-	return frame_read_packet(env, offset, scratch, len) ? fold_sum(scratch_sum(scratch, len)) : 0;
+	return frame_read_packet(env, offset, scratch->packet, len) ? fold_sum(scratch_sum(scratch->packet, len)) : 0;
 }
 
 /* Fits the frame to the new headers, and cuts off what follows the datagram: nobody paid for it. */

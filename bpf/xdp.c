@@ -34,6 +34,28 @@ struct {
 	RING(1 << 19);
 } queue_reply SEC(".maps");
 
+/* A device runs one XDP program, so a guard on one of the router's devices runs behind the router. */
+#define MAX_GUARDED_DEVICES 256
+
+struct {
+	ARRAY(PROG_ARRAY, u32, MAX_GUARDED_DEVICES, 0);
+} guards SEC(".maps");
+
+/* From a device's index to its place in `guards`. */
+struct {
+	ARRAY(HASH, u32, MAX_GUARDED_DEVICES, 0);
+} guard_slots SEC(".maps");
+
+/* What is not the router's goes to the device's guard, or without one to the kernel. */
+INLINE int pass_on(struct xdp_md *ctx)
+{
+	const u32 *slot = lookup(&guard_slots, ctx->ingress_ifindex);
+
+	if (slot)
+		bpf_tail_call(ctx, &guards, *slot);
+	return XDP_PASS;
+}
+
 /* Copies the verdict and the SCION packet, as far as it was rewritten, to the agent. */
 GLOBAL int hand_over(struct xdp_md *ctx, const struct verdict *verdict, u32 offset)
 {
@@ -62,7 +84,7 @@ GLOBAL int hand_over(struct xdp_md *ctx, const struct verdict *verdict, u32 offs
 	record->verdict = *verdict;
 	len = verdict->len;
 	OPAQUE(len);
-	if (len > MAX_PACKET_LEN || !frame_read_packet(ctx, offset, record, len) ||
+	if (len > MAX_PACKET_LEN || !frame_read_packet(ctx, offset, record->packet, len) ||
 	    bpf_ringbuf_output(ring, &record->verdict, sizeof(*verdict) + len, 0))
 		count_shed(ctx, verdict);
 	return 0;
@@ -76,7 +98,7 @@ int fulmar(struct xdp_md *ctx)
 	struct job *job;
 
 	if (!config || !scratch)
-		return XDP_PASS;
+		return pass_on(ctx);
 	job = &scratch->job;
 	process_frame(ctx, config, job);
 	if (tracing) {
@@ -88,7 +110,7 @@ int fulmar(struct xdp_md *ctx)
 
 	if (unlikely(job->verdict.action != ACTION_FORWARD)) {
 		if (job->verdict.action != ACTION_AGENT)
-			return job->verdict.action == ACTION_PASS ? XDP_PASS : XDP_DROP;
+			return job->verdict.action == ACTION_PASS ? pass_on(ctx) : XDP_DROP;
 		hand_over(ctx, &job->verdict, job->offset);
 		if (job->verdict.reason != REASON_BFD || !stand_in_for_agent(ctx, config, job))
 			return XDP_DROP;
