@@ -11,6 +11,8 @@
 #define set32(at, value) (*(packet_u32 *)(at) = (value))
 #define set64(at, value) (*(packet_u64 *)(at) = (value))
 
+#define IPV4_MAPPED_PREFIX 0xffff0000ULL
+
 INLINE struct address ipv4_address(u32 address)
 {
 	return (struct address){ { 0, (u64)address << 32 | IPV4_MAPPED_PREFIX } };

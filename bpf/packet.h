@@ -77,5 +77,3 @@ INLINE bool from_outside(const struct packet *p)
 {
 	return p->from->kind == LINK_EXTERNAL;
 }
-
-#define IPV4_MAPPED_PREFIX 0xffff0000ULL
