@@ -130,9 +130,14 @@ stop() {
 	eventually has_ended "$1" && rm "$1.pid"
 }
 
-# write_config NODE <TABLES: writes NODE.toml, with folders of its own. $clock_offset, if set, puts its clock off.
+# config_of NODE: NODE.toml, or for a key server or a node that is enrolled, the file beside its certificates.
+config_of() { if [[ -e $1/keys.toml ]]; then echo "$1/fulmar.toml"; else echo "$1.toml"; fi; }
+
+# write_config NODE <TABLES: adds folders of its own, and the tables that `key_servers` or `enrol` made for it.
+# $clock_offset, if set, puts its clock off.
 write_config() {
-	cat - >"$1.toml" <<-EOT
+	cat - >"$(config_of "$1")" <<-EOT
+		$([[ ! -e $1/keys.toml ]] || cat "$1/keys.toml")
 		[agent]
 		state_dir = "$scratch/$1.state"
 		runtime_dir = "$scratch/$1.run"
@@ -144,22 +149,78 @@ write_config() {
 }
 
 # agent_status NODE
-agent_status() { at "$1" fulmar status --config "$1.toml" --json; }
+agent_status() { at "$1" fulmar status --config "$(config_of "$1")" --json; }
 
 # status_is NODE CONDITION [JQ OPTION]...
 status_is() { agent_status "$1" | holds /dev/stdin "${@:2}"; }
 
-# start_agent NODE: runs NODE.toml under the name NODE, and waits until it answers.
+# start_agent NODE: runs its configuration under the name NODE, and waits until it answers.
 start_agent() {
-	start "$1" "$1" fulmar run --config "$1.toml"
+	start "$1" "$1" fulmar run --config "$(config_of "$1")"
 	eventually agent_status "$1" || fail "$(tail "$1.log")"
 }
 
 # remove_agent NODE: ends it, and takes away its programs and its state.
 remove_agent() {
 	stop "$1" || return
-	[[ ! -e $1.toml ]] || at "$1" fulmar detach --config "$1.toml" >/dev/null 2>&1 || true
-	rm -rf "$1".{toml,state,run}
+	[[ ! -e $(config_of "$1") ]] || at "$1" fulmar detach --config "$(config_of "$1")" >/dev/null || return
+	rm -rf "$(config_of "$1")" "$1".{state,run}
+}
+
+# key_servers [2]: makes certificates for ckeys1 and skeys1, or also ckeys2 and skeys2. The two ASes trust each other.
+# Client and server are enrolled, and so are middlebox and firewall. Each key server then needs `start_key_server`.
+key_servers() {
+	local side number lan node peers
+	for side in "c 1 $client_as" "s 2 $server_as"; do
+		read -r side lan number <<<"$side"
+		fulmar key-server init --dir "${side}keys1" --as "$number" --address "$(v4 "$lan" 11):30260" \
+			--prefix "$(v4 "$lan" 0)/24" --prefix "2001:db8:$lan::/48" || return
+		[[ ! ${1:-} ]] || fulmar key-server init --dir "${side}keys2" --join "${side}keys1/fulmar.toml" \
+			--address "$(v4 "$lan" 12):30260" || return
+	done
+	for side in "c s 2 $server_as" "s c 1 $client_as"; do
+		read -r side peers lan number <<<"$side"
+		for node in "$side"keys?; do
+			fulmar key-server trust --config "$node/fulmar.toml" --as "$number" --ca "${peers}keys1/ca.pem" \
+				--server "$(v4 "$lan" 11):30260" ${1:+--server "$(v4 "$lan" 12):30260"} || return
+		done
+	done
+	enrol c client --prefix "$(ip6 client)/128" && enrol c middlebox --prefix 192.0.2.0/24 --prefix 2001:db8:1::/48 || return
+	for node in server firewall; do enrol s $node --protocol guard --protocol dns || return; done
+	for node in [cs]keys?; do mv "$node"/{fulmar,keys}.toml; done
+} >/dev/null
+
+# enrol c|s NODE [OPTION]...
+enrol() {
+	local configs=("$1"keys?/fulmar.toml)
+	fulmar key-server enrol "$2" --out "$2" "${configs[@]/#/--config=}" "${@:3}"
+}
+
+# start_key_server NODE
+start_key_server() { write_config "$1" </dev/null && start_agent "$1"; }
+
+# start_dns_guard: server drops unsigned queries.
+start_dns_guard() {
+	write_config server <<-EOT
+		[guard.services.dns]
+		listen = ["$(ip4 server):53", "[$(ip6 server)]:53"]
+		unsigned = "drop"
+	EOT
+	start_agent server
+}
+
+# start_dns_signer [FALLBACK]: client signs its queries to server.
+start_dns_signer() {
+	write_config client <<-EOT
+		[signer]
+		devices = ["eth0"]
+		fallback = "${1:-unsigned}"
+		destination = [
+			{ prefix = "$(ip4 server)/32", port = 53, as = $server_as },
+			{ prefix = "$(ip6 server)/128", port = 53, as = $server_as },
+		]
+	EOT
+	start_agent client
 }
 
 # listens NODE udp|tcp PORT

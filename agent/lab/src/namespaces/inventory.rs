@@ -137,6 +137,10 @@ impl Inventory {
         }
     }
 
+    pub(super) fn of_hosts(nodes: Vec<NodeEntry>) -> Self {
+        Self { version: VERSION, nodes, queues: Vec::new(), paths: Vec::new(), market: None }
+    }
+
     pub(super) fn load(layout: &Layout) -> Result<Self, Error> {
         #[derive(Deserialize)]
         struct Versioned {

@@ -11,6 +11,7 @@ mod layout;
 mod ledger;
 mod market;
 mod netns;
+mod plain;
 mod process;
 mod queue;
 mod router;
@@ -22,7 +23,7 @@ use std::ffi::OsStr;
 use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use nix::mount::{MsFlags, mount};
@@ -40,6 +41,7 @@ pub use interrupt::Interrupt;
 pub use inventory::{Inventory, MarketEntry, NodeEntry, PathEntry, QueueEntry};
 pub use ledger::Ledger;
 pub use nix::sys::signal::Signal;
+pub use plain::PlainAs;
 pub use queue::QueueReading;
 pub use router::Router;
 
@@ -60,19 +62,46 @@ impl Lab {
         let market = Opening::mint(plan, &layout)?;
         let entry = market.as_ref().map(|market| market.entry.clone());
         let lab = Self { inventory: Inventory::new(&layout, plan, files.paths(), entry), layout };
+        lab.create(dir, interrupt, |lab| lab.build(plan, &files, market, fulmar, interrupt))
+    }
 
+    /// Like [`Lab::up`], for hosts that have only IP and run nothing yet.
+    pub fn plain(ases: &[PlainAs], dir: &Path, interrupt: &Interrupt) -> Result<Self, Error> {
+        let layout = Layout::new(dir)?;
+        require_root()?;
+        let lab = Self { inventory: Inventory::of_hosts(ases.iter().flat_map(PlainAs::nodes).collect()), layout };
+        lab.create(dir, interrupt, |lab| plain::build(lab, ases, interrupt))
+    }
+
+    fn create(
+        self,
+        dir: &Path,
+        interrupt: &Interrupt,
+        build: impl FnOnce(&Self) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
         // Only root may enter it, for it holds the master keys.
         match DirBuilder::new().mode(0o700).create(dir) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Err(Error::Exists(dir.into())),
             created => created.doing(format_args!("create {}", dir.display()))?,
         }
-        if let Err(error) = lab.build(plan, &files, market, fulmar, interrupt) {
-            teardown::remove(&lab.layout)?;
+        if let Err(error) = build(&self) {
+            teardown::remove(&self.layout)?;
             // Ctrl-C also reaches `ip` and the like, whose failure is then not the cause.
             interrupt.check()?;
             return Err(error);
         }
-        Ok(lab)
+        Ok(self)
+    }
+
+    /// Its own BPF file system.
+    pub fn pins(&self) -> PathBuf {
+        self.layout.pins()
+    }
+
+    fn mount_pins(&self) -> Result<(), Error> {
+        let pins = self.pins();
+        mount(Some("bpf"), &pins, Some("bpf"), MsFlags::empty(), Some("mode=0700"))
+            .doing(format_args!("mount a bpffs on {}", pins.display()))
     }
 
     fn build(
@@ -84,9 +113,7 @@ impl Lab {
         interrupt: &Interrupt,
     ) -> Result<(), Error> {
         files.write(plan, &self.inventory, &self.layout)?;
-        let pins = self.layout.pins();
-        mount(Some("bpf"), &pins, Some("bpf"), MsFlags::empty(), Some("mode=0700"))
-            .doing(format_args!("mount a bpffs on {}", pins.display()))?;
+        self.mount_pins()?;
         wiring::build(self, plan, interrupt)?;
         market.map_or(Ok(()), |market| market.open(self, plan, fulmar, interrupt))?;
 

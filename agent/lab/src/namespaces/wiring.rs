@@ -29,9 +29,9 @@ pub(super) const MARKET_SWITCH: &str = "wire.market";
 const MARKET_MTU: u16 = 1500;
 
 /// One end of a veth pair.
-struct Device<'a> {
-    netns: &'a Netns,
-    name: String,
+pub(super) struct Device<'a> {
+    pub netns: &'a Netns,
+    pub name: String,
 }
 
 /// The namespace that holds the LAN of an AS.
@@ -126,7 +126,7 @@ fn create_switch(lab: &Lab, name: &str) -> Result<Netns, Error> {
 
 impl Device<'_> {
     /// Creates this device and its peer. Like a real NIC they have several queues, so that CPUs forward at once.
-    fn connect(&self, peer: &Self, mtu: u16) -> Result<(), Error> {
+    pub fn connect(&self, peer: &Self, mtu: u16) -> Result<(), Error> {
         let queues = thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MAX_QUEUES).to_string();
         let mtu = mtu.to_string();
         let shape = ["mtu", &mtu, "numtxqueues", &queues, "numrxqueues", &queues];
@@ -140,13 +140,13 @@ impl Device<'_> {
         self.netns.run("ip", ["link", "set", "dev", &self.name, "master", BRIDGE, "up"]).map(drop)
     }
 
-    fn bring_up(&self, address: IpNet) -> Result<(), Error> {
+    pub fn bring_up(&self, address: IpNet) -> Result<(), Error> {
         self.netns.run("ip", ["address", "add", &address.to_string(), "dev", &self.name])?;
         self.netns.run("ip", ["link", "set", "dev", &self.name, "up"]).map(drop)
     }
 
     /// A frame that XDP redirects into a veth vanishes unless the receiving end has GRO or a program of its own.
-    fn accept_redirects(&self) -> Result<(), Error> {
+    pub fn accept_redirects(&self) -> Result<(), Error> {
         self.netns.run("ethtool", ["--features", &self.name, "gro", "on"]).map(drop)
     }
 
