@@ -62,5 +62,6 @@ def rig: {
   end_to_end: ($rig | if runs("upstream") == [] then null else rig end),
   flood: $flood[0],
   gateway: $gateway[0],
+  guard: $guard[0],
   market: $market[0]
 }

@@ -47,4 +47,5 @@ def checks($title):
 (.end_to_end | values | end_to_end),
 (.flood | values | checks("Under a flood")),
 (.gateway | values | checks("Ordinary programs")),
+(.guard | values | checks("Signer and guard")),
 (.market | values | checks("The market"))

@@ -1,7 +1,8 @@
-//! `fulmar demo`. Each demo has a module, and a network file beside it.
+//! `fulmar demo`. Each demo has a module, and each on SCION a network file beside it.
 
 mod flood;
 mod gateway;
+mod guard;
 mod market;
 mod stage;
 
@@ -32,6 +33,8 @@ enum Name {
     Gateway,
     /// A gateway buys its path on the market, and renews it through a flood without losing a packet
     Market,
+    /// The guard stops an unmodified name server from reflecting a flood, while signed queries are answered
+    Guard,
 }
 
 /// What a demo measured.
@@ -45,6 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Name::Flood => report(&Stage::host(flood::NETWORK, args.json, flood::play)?, args.json),
         Name::Gateway => report(&Stage::host(gateway::NETWORK, args.json, gateway::play)?, args.json),
         Name::Market => report(&Stage::host(market::NETWORK, args.json, market::play)?, args.json),
+        Name::Guard => report(&Stage::host_plain(&guard::network()?, args.json, guard::play)?, args.json),
     }
 }
 

@@ -8,7 +8,7 @@ use std::{env, thread};
 
 use anstream::AutoStream;
 use anyhow::{Context, ensure};
-use fulmar_lab::namespaces::{Interrupt, Lab};
+use fulmar_lab::namespaces::{self, Interrupt, Lab, PlainAs};
 use fulmar_lab::plan::Plan;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -26,9 +26,23 @@ pub struct Stage {
 impl Stage {
     /// Builds the network, plays the demo on it, and removes it whatever happened.
     pub fn host<T>(network: &str, json: bool, play: fn(&Self) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let plan = Plan::new(network.parse()?);
+        Self::host_on(|dir, fulmar, interrupt| Lab::up(&plan, dir, fulmar, interrupt), json, play)
+    }
+
+    /// The same on a network without SCION.
+    pub fn host_plain<T>(ases: &[PlainAs], json: bool, play: fn(&Self) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        Self::host_on(|dir, _, interrupt| Lab::plain(ases, dir, interrupt), json, play)
+    }
+
+    fn host_on<T>(
+        build: impl FnOnce(&Path, &Path, &Interrupt) -> Result<Lab, namespaces::Error>,
+        json: bool,
+        play: fn(&Self) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         let (fulmar, interrupt) = (env::current_exe()?, Interrupt::catch()?);
         let dir = PathBuf::from(format!("/run/fulmar-demo.{}", process::id()));
-        let lab = Lab::up(&Plan::new(network.parse()?), &dir, &fulmar, &interrupt)?;
+        let lab = build(&dir, &fulmar, &interrupt)?;
         let stage = Self { lab, dir, fulmar, interrupt, quiet_stdout: json };
 
         let findings = play(&stage);
@@ -36,6 +50,11 @@ impl Stage {
         // Ctrl-C also reaches the programs in the lab, whose failure is then not the cause.
         stage.interrupt.check()?;
         findings
+    }
+
+    /// Fails once the user has asked the demo to end.
+    pub fn check_interrupt(&self) -> anyhow::Result<()> {
+        Ok(self.interrupt.check()?)
     }
 
     /// Shows a line of the story. Colours are left out unless it goes to a terminal.
@@ -61,10 +80,15 @@ impl Stage {
 
     /// Runs a command to its end, and reads the JSON that it prints.
     pub fn ask<T: DeserializeOwned>(&self, command: &mut Command) -> anyhow::Result<T> {
+        serde_json::from_slice(&self.run(command)?).with_context(|| format!("cannot read the output of {command:?}"))
+    }
+
+    /// Runs a command that must succeed, and returns what it prints.
+    pub fn run(&self, command: &mut Command) -> anyhow::Result<Vec<u8>> {
         self.interrupt.check()?;
         let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;
         ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
-        serde_json::from_slice(&output.stdout).with_context(|| format!("cannot read the output of {command:?}"))
+        Ok(output.stdout)
     }
 
     /// How much a device of a node has received, by the kernel's count.
