@@ -170,19 +170,20 @@ remove_agent() {
 # key_servers [2]: makes certificates for ckeys1 and skeys1, or also ckeys2 and skeys2. The two ASes trust each other.
 # Client and server are enrolled, and so are middlebox and firewall. Each key server then needs `start_key_server`.
 key_servers() {
-	local side number lan node peers
+	local count=${1:-1} side number lan node peers servers
 	for side in "c 1 $client_as" "s 2 $server_as"; do
 		read -r side lan number <<<"$side"
 		fulmar key-server init --dir "${side}keys1" --as "$number" --address "$(v4 "$lan" 11):30260" \
 			--prefix "$(v4 "$lan" 0)/24" --prefix "2001:db8:$lan::/48" || return
-		[[ ! ${1:-} ]] || fulmar key-server init --dir "${side}keys2" --join "${side}keys1/fulmar.toml" \
+		((count == 1)) || fulmar key-server init --dir "${side}keys2" --join "${side}keys1/fulmar.toml" \
 			--address "$(v4 "$lan" 12):30260" || return
 	done
 	for side in "c s 2 $server_as" "s c 1 $client_as"; do
 		read -r side peers lan number <<<"$side"
+		servers=(--server={"$(v4 "$lan" 11)","$(v4 "$lan" 12)"}:30260)
 		for node in "$side"keys?; do
 			fulmar key-server trust --config "$node/fulmar.toml" --as "$number" --ca "${peers}keys1/ca.pem" \
-				--server "$(v4 "$lan" 11):30260" ${1:+--server "$(v4 "$lan" 12):30260"} || return
+				"${servers[@]:0:count}" || return
 		done
 	done
 	enrol c client --prefix "$(ip6 client)/128" && enrol c middlebox --prefix 192.0.2.0/24 --prefix 2001:db8:1::/48 || return
