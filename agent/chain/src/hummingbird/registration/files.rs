@@ -3,14 +3,13 @@
 use std::path::Path;
 
 use fulmar_keys::file::{self, FileError, Problem};
+use fulmar_keys::trc::roots_in_trc;
 use fulmar_wire::IsdAs;
 use p256::SecretKey;
 use p256::ecdsa::SigningKey;
 use p256::pkcs8::DecodePrivateKey;
 use pem::Pem;
-use x509_cert::der::asn1::ObjectIdentifier;
-use x509_cert::der::{self, AnyRef, Decode, Encode};
-use x509_cert::ext::pkix::ExtendedKeyUsage;
+use x509_cert::der::{AnyRef, Decode};
 use zeroize::Zeroizing;
 
 use super::RegistrationError;
@@ -18,7 +17,6 @@ use crate::hummingbird::x509::Certificate;
 use crate::hummingbird::{Code, X509Code};
 
 const LIMIT: u64 = 1 << 20;
-const ROOT_USAGE: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.55324.1.3.3");
 
 /// A root certificate that the package accepts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,28 +79,6 @@ pub fn load_roots(path: &Path) -> Result<Roots, RegistrationError> {
         (0, _) => Err(refused(X509Code::OnlyP256WithSha256.into())),
         _ => Ok(roots),
     }
-}
-
-/// A TRC is CMS SignedData around a payload whose eleventh field lists the ISD's root and voting certificates.
-fn roots_in_trc(trc: &[u8]) -> Option<Vec<Vec<u8>>> {
-    fn field(sequence: &[u8], place: usize) -> Option<AnyRef<'_>> {
-        Vec::<AnyRef>::from_der(sequence).ok()?.get(place).copied()
-    }
-    let signed_data = field(trc, 1)?.value();
-    let content_info = field(signed_data, 2)?.to_der().ok()?;
-    let payload = AnyRef::from_der(field(&content_info, 1)?.value()).ok()?.value();
-    let mut roots = Vec::new();
-    for certificate in field(payload, 10)?.decode_as::<Vec<AnyRef>>().ok()? {
-        if is_root(certificate).ok()? {
-            roots.push(certificate.to_der().ok()?);
-        }
-    }
-    Some(roots)
-}
-
-fn is_root(certificate: AnyRef) -> der::Result<bool> {
-    let usages = certificate.decode_as::<x509_cert::Certificate>()?.tbs_certificate.get::<ExtendedKeyUsage>()?;
-    Ok(usages.is_some_and(|(_, usages)| usages.0.contains(&ROOT_USAGE)))
 }
 
 /// The AS certificate and the CA's, each of which the package can read.
