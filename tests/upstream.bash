@@ -68,7 +68,8 @@ certify() {
 with_control_service='.control_service.cs.addr = $address | .discovery_service = .control_service'
 
 # run_services DIR IP NODE: starts the control service, daemon and dispatcher of the certified AS in DIR, on one address
-# of a lab's node. Their logs are DIR/PROGRAM.log. The dispatcher is only there to answer pings.
+# of a lab's node. Their logs are DIR/PROGRAM.log. The dispatcher is only there to answer pings. With
+# $with_drkey set they give DRKeys, and SCMP's secret value to that address.
 run_services() {
 	local dir=$1 program
 	need_upstream control daemon dispatcher scion
@@ -85,6 +86,14 @@ run_services() {
 		trust_db.connection = "$dir/daemon.trust.db"
 		path_db.connection = "$dir/daemon.path.db"
 	END
+	if [[ ${with_drkey:-} ]]; then
+		cat >>"$dir/control.toml" <<-END
+			drkey.level1_db.connection = "$dir/control.level1.db"
+			drkey.secret_value_db.connection = "$dir/control.secret.db"
+			drkey.delegation.scmp = ["$2"]
+		END
+		echo "drkey_level2_db.connection = \"$dir/daemon.level2.db\"" >>"$dir/daemon.toml"
+	fi
 	echo "dispatcher = { id = \"dispatcher\", underlay_addr = \"$2\" }" >"$dir/dispatcher.toml"
 	for program in control daemon dispatcher; do
 		background "$3" "$dir/$program.log" "$upstream/$program" --config "$dir/$program.toml"

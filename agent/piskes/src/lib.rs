@@ -1,3 +1,7 @@
 //! PISKES: the first packet proves its source.
 
+pub mod client;
 pub mod proto;
+pub mod trust;
+pub mod rpki;
+pub mod dns;

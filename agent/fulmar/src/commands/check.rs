@@ -38,7 +38,7 @@ struct InterfaceReport {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let path = &args.config.config;
     let Roles { config, router, .. } = Roles::load(path)?;
-    if config.is_account_only() {
+    if config.is_account_only() && config.chain.is_some() {
         config.chain().account().or_bad_input()?;
     }
     if args.json {
@@ -53,7 +53,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let router_role = router.iter().map(|setup| format!("router {} of {}", config.general.id, setup.topology.isd_as));
     let gateway_role = config.gateway.iter().map(|gateway| format!("gateway {}", gateway.listen));
     let others = services::configured(&config).map(|kind| kind.name.to_owned());
-    let account = config.is_account_only().then(|| format!("an account at {}", config.chain().url));
+    let account = config.is_account_only().then(|| match (&config.chain, &config.keys) {
+        (None, Some(keys)) => format!("a source of keys in {}", keys.isd_as),
+        _ => format!("an account at {}", config.chain().url),
+    });
     let roles: Vec<_> = router_role.chain(gateway_role).chain(others).chain(account).collect();
     writeln!(io::stdout(), "{} is valid: {}", path.display(), roles.join(", and "))?;
     router.iter().try_for_each(print_interfaces)?;

@@ -20,7 +20,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let roles = Roles::load(&args.config.config)?;
     if roles.config.is_account_only() {
         let path = roles.path.display();
-        return Err(anyhow::anyhow!("{path} has only [chain]; set general.id, or add a role to run")).or_bad_input();
+        let table = if roles.config.chain.is_some() { "[chain]" } else { "[keys]" };
+        return Err(anyhow::anyhow!("{path} has only {table}; set general.id, or add a role to run")).or_bad_input();
     }
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(daemon::run(roles, args.options))
 }

@@ -43,6 +43,8 @@ pub struct Config {
     pub gateway: Option<fulmar_gateway::Config>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub issuer: Option<fulmar_hummingbird::selling::Config>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<fulmar_piskes::client::KeysConfig>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -244,6 +246,7 @@ impl Config {
             .chain(&mut self.agent.runtime_dir)
             .chain(self.chain.iter_mut().flat_map(fulmar_chain::Config::paths_mut))
             .chain(self.issuer.iter_mut().flat_map(fulmar_hummingbird::selling::Config::paths_mut))
+            .chain(self.keys.iter_mut().flat_map(fulmar_piskes::client::KeysConfig::paths_mut))
             .chain(
                 self.gateway.iter_mut().flat_map(|gateway| gateway.network.iter_mut().chain(&mut gateway.reservations)),
             )
@@ -254,9 +257,9 @@ impl Config {
         self.chain.clone().unwrap_or_default()
     }
 
-    /// Whether the file only names an account for commands, and gives the agent nothing to run.
+    /// Whether the file only names an account or a source of keys for commands, and gives the agent nothing to run.
     pub fn is_account_only(&self) -> bool {
-        self.chain.is_some() && self.general.id.is_empty() && !self.has_other_role()
+        (self.chain.is_some() || self.keys.is_some()) && self.general.id.is_empty() && !self.has_other_role()
     }
 
     fn has_other_role(&self) -> bool {
@@ -265,7 +268,7 @@ impl Config {
 
     /// A file with another role and no router's id is for that role alone.
     pub fn has_router(&self) -> bool {
-        !self.general.id.is_empty() || (self.chain.is_none() && !self.has_other_role())
+        !self.general.id.is_empty() || (self.chain.is_none() && self.keys.is_none() && !self.has_other_role())
     }
 
     pub(super) fn validate(&self) -> anyhow::Result<()> {
@@ -273,7 +276,7 @@ impl Config {
         let Self { general, router, hummingbird, .. } = self;
         let routes = self.has_router()
             || !self.links.is_empty()
-            || self.metrics != Metrics::default()
+            || (self.metrics != Metrics::default() && services::configured(self).next().is_none())
             || self.api != Api::default();
         ensure!(
             !routes || !general.id.is_empty(),
@@ -281,6 +284,7 @@ impl Config {
         );
         self.gateway.iter().try_for_each(fulmar_gateway::Config::validate)?;
         self.chain.iter().try_for_each(fulmar_chain::Config::validate)?;
+        self.keys.iter().try_for_each(fulmar_piskes::client::KeysConfig::validate)?;
         within("the length of general.id", general.id.len(), 0..=MAX_ID_LEN)?;
 
         for (key, address) in [("metrics.prometheus", &self.metrics.prometheus), ("api.addr", &self.api.addr)] {

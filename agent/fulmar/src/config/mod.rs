@@ -1,5 +1,6 @@
 //! A router's configuration, and the files that it names.
 
+mod drkeys;
 mod file;
 mod gateway;
 mod issuer;
@@ -80,6 +81,9 @@ impl Roles {
         let supply = config.gateway.as_ref().map(|gateway| gateway::supply(gateway, &config, router.as_ref())).transpose();
         let supply = supply.with_context(|| path.display().to_string()).or_bad_input()?;
         let roles = Self { path: path.to_owned(), gateway: config.gateway.clone().zip(supply), config, router };
+        if roles.config.keys.is_some() {
+            roles.drkeys().with_context(|| path.display().to_string()).or_bad_input()?;
+        }
         for kind in services::configured(&roles.config) {
             (kind.check)(&roles).with_context(|| path.display().to_string()).or_bad_input()?;
         }

@@ -1,5 +1,7 @@
 //! `fulmar key`.
 
+mod drkey;
+
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
@@ -14,11 +16,13 @@ use crate::output;
 /// The hop fields of the old key are accepted for this long and a day, so it is not for putting a change off.
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 86_400);
 
-/// Work with the AS's master key
+/// Work with the AS's master key and its DRKeys
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fulmar key rotate --config router.toml
-  fulmar key rotate --config router.toml --after 1h --json")]
+  fulmar key rotate --config router.toml --after 1h --json
+  fulmar key derive --master keys/master0.key --protocol scmp --src-ia 1-ff00:0:110 --dst-ia 1-ff00:0:111
+  fulmar key fetch --config keys.toml --protocol guard --src-ia 64496 --dst-host 192.0.2.2")]
 pub struct Args {
     #[command(subcommand)]
     verb: Verb,
@@ -28,6 +32,10 @@ pub struct Args {
 enum Verb {
     /// Change the master key and keep every path and reservation valid. Run it where the AS grants or sells
     Rotate(Rotate),
+    /// Print a DRKey, derived from its source AS's master key
+    Derive(drkey::Derive),
+    /// Print a DRKey, asking the source that [keys] names
+    Fetch(drkey::Fetch),
 }
 
 #[derive(clap::Args)]
@@ -45,6 +53,8 @@ struct Rotate {
 pub fn run(Args { verb }: Args) -> anyhow::Result<()> {
     match verb {
         Verb::Rotate(args) => rotate(&args),
+        Verb::Derive(args) => drkey::derive(&args),
+        Verb::Fetch(args) => drkey::fetch(&args),
     }
 }
 
