@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 */
-/* What the guard knows of DNS: which queries are the proxy's to verify, and the truncated reply. It follows a platform.
- */
+/* What the guard knows of DNS: which queries are the proxy's to verify, and the truncated reply. */
 #pragma once
 
-#include "../base.h"
+#include "../ip.h"
+#include "tables.h"
 
 enum dns {
 	DNS_HEADER_LEN = 12,
@@ -25,27 +25,28 @@ enum dns {
 	DNS_OPTION_LEN = 28,
 
 	DNS_MAC_LEN = 6,
-	DNS_IPV4_LEN = 20,
-	DNS_IPV6_LEN = 40,
-	DNS_UDP = 17,
-	DNS_UDP_LEN = 8,
-	DNS_HOP_LIMIT = 64,
 	DNS_MAX_OFFSET = 511,
 };
 
 /*
  * The proxy applies this very test (Stamp::read), and verifies or drops whatever meets it. So nothing
  * that is spared the policy for unsigned traffic here reaches the name server unsigned.
+ * The AS that the option claims goes into the claim, where a trailer's would be.
  */
-INLINE bool dns_has_option(env_t *env, u32 payload_at, u32 len, u32 *claimed_as)
+GLOBAL int dns_has_option(env_t *env, struct guard_scratch *scratch)
 {
 	u16 word[5];
+	u32 len;
 
-	if (len < DNS_HEADER_LEN + DNS_OPTION_LEN ||
-	    !frame_read(env, payload_at + len - DNS_OPTION_LEN, word, sizeof(word)))
+	if (!scratch)
 		return false;
-	*claimed_as = (u32)swap16(word[3]) << 16 | swap16(word[4]);
-	return word[0] == swap16(DNS_OPTION_CODE) && word[1] == swap16(DNS_OPTION_LEN - 4) && swap16(word[2]) == len;
+	len = scratch->datagram.payload_len;
+	if (len < DNS_HEADER_LEN + DNS_OPTION_LEN ||
+	    !frame_read(env, scratch->datagram.udp_offset + UDP_LEN + len - DNS_OPTION_LEN, word, sizeof(word)) ||
+	    word[0] != swap16(DNS_OPTION_CODE) || word[1] != swap16(DNS_OPTION_LEN - 4) || swap16(word[2]) != len)
+		return false;
+	scratch->claim.trailer.client_as = word[3] | (u32)word[4] << 16;
+	return true;
 }
 
 /* The length of the header and the first question, or 0 if they are not whole. A question has no pointer. */
@@ -73,7 +74,7 @@ GLOBAL u32 dns_sum(env_t *env, u32 at, u32 len)
 	u32 sum = 0;
 	u8 last = 0;
 
-	for (u32 done = 0; done < DNS_IPV6_LEN + DNS_UDP_LEN + DNS_MAX_REPLY && done + 2 <= len; done += 2) {
+	for (u32 done = 0; done < IPV6_LEN + UDP_LEN + DNS_MAX_REPLY && done + 2 <= len; done += 2) {
 		u16 word = 0;
 
 		frame_read(env, at + done, &word, sizeof(word));
@@ -82,12 +83,6 @@ GLOBAL u32 dns_sum(env_t *env, u32 at, u32 len)
 	if (len & 1)
 		frame_read(env, at + len - 1, &last, 1);
 	return sum + last;
-}
-
-INLINE u16 dns_checksum(u32 sum)
-{
-	sum = (sum & 0xffff) + (sum >> 16);
-	return ~(sum + (sum >> 16));
 }
 
 /* Points to `size` bytes of the frame, or is NULL. */
@@ -157,29 +152,29 @@ GLOBAL u32 dns_write_reply(env_t *env, u32 payload_at, u32 len)
 
 GLOBAL int dns_return_ipv4(env_t *env, u32 ip_at, u32 udp_len)
 {
-	u8 *ip = dns_bytes(env, ip_at, DNS_IPV4_LEN);
+	u8 *ip = dns_bytes(env, ip_at, IPV4_LEN);
 
 	if (!ip)
 		return false;
 	ip[1] = 0;
-	*(packet_u16 *)(ip + 2) = swap16((u16)(DNS_IPV4_LEN + udp_len));
-	ip[8] = DNS_HOP_LIMIT;
+	*(packet_u16 *)(ip + 2) = swap16((u16)(IPV4_LEN + udp_len));
+	ip[8] = HOP_LIMIT;
 	*(packet_u16 *)(ip + 10) = 0;
 	dns_exchange(ip + 12, 4);
-	*(packet_u16 *)(ip + 10) = dns_checksum(dns_sum(env, ip_at, DNS_IPV4_LEN));
+	*(packet_u16 *)(ip + 10) = ~fold_sum(dns_sum(env, ip_at, IPV4_LEN));
 	return true;
 }
 
 GLOBAL int dns_return_ipv6(env_t *env, u32 ip_at, u32 udp_len)
 {
-	u8 *ip = dns_bytes(env, ip_at, DNS_IPV6_LEN);
+	u8 *ip = dns_bytes(env, ip_at, IPV6_LEN);
 
 	if (!ip)
 		return false;
 	*(packet_u16 *)ip = 6 << 4;
 	*(packet_u16 *)(ip + 2) = 0;
 	*(packet_u16 *)(ip + 4) = swap16((u16)udp_len);
-	ip[7] = DNS_HOP_LIMIT;
+	ip[7] = HOP_LIMIT;
 	dns_exchange(ip + 8, 16);
 	return true;
 }
@@ -187,7 +182,7 @@ GLOBAL int dns_return_ipv6(env_t *env, u32 ip_at, u32 udp_len)
 /* The two addresses, `addresses_len` bytes in all, lie just before the UDP header. */
 GLOBAL int dns_return_udp(env_t *env, u32 udp_at, u32 udp_len, u32 addresses_len)
 {
-	packet_u16 *udp = (packet_u16 *)dns_bytes(env, udp_at, DNS_UDP_LEN);
+	packet_u16 *udp = (packet_u16 *)dns_bytes(env, udp_at, UDP_LEN);
 	u16 checksum;
 
 	if (!udp)
@@ -195,8 +190,8 @@ GLOBAL int dns_return_udp(env_t *env, u32 udp_at, u32 udp_len, u32 addresses_len
 	dns_exchange((u8 *)udp, 2);
 	udp[2] = swap16((u16)udp_len);
 	udp[3] = 0;
-	checksum = dns_checksum(dns_sum(env, udp_at - addresses_len, addresses_len + udp_len) + swap16(DNS_UDP) +
-				swap16((u16)udp_len));
+	checksum = ~fold_sum(dns_sum(env, udp_at - addresses_len, addresses_len + udp_len) + swap16(IP_UDP) +
+			     swap16((u16)udp_len));
 	udp[3] = checksum ? checksum : 0xffff;
 	return true;
 }
@@ -205,19 +200,21 @@ GLOBAL int dns_return_udp(env_t *env, u32 udp_at, u32 udp_len, u32 addresses_len
  * Turns a query into a truncated reply, which sends a real resolver to TCP and is no larger than the
  * query. Returns 0 for what is not a plain query under plain headers. It voids pointers into the frame.
  */
-GLOBAL int dns_truncate(env_t *env, u32 ip_at, u32 payload_at, u32 len)
+GLOBAL int dns_truncate(env_t *env, struct guard_scratch *scratch)
 {
-	u32 udp_at = payload_at - DNS_UDP_LEN, udp_len;
-	u8 version, *frame;
+	u32 ip_at, udp_at, udp_len;
+	u8 *frame;
 	bool ipv6;
 
-	if (!frame_read(env, ip_at, &version, 1))
+	if (!scratch)
 		return false;
-	ipv6 = version >> 4 == 6;
-	if (udp_at - ip_at != (ipv6 ? DNS_IPV6_LEN : DNS_IPV4_LEN))
+	ip_at = scratch->datagram.ip_offset;
+	udp_at = scratch->datagram.udp_offset;
+	ipv6 = scratch->datagram.ipv6;
+	if (udp_at - ip_at != (ipv6 ? IPV6_LEN : IPV4_LEN))
 		return false;
-	udp_len = DNS_UDP_LEN + dns_write_reply(env, payload_at, len);
-	if (udp_len == DNS_UDP_LEN ||
+	udp_len = UDP_LEN + dns_write_reply(env, udp_at + UDP_LEN, scratch->datagram.payload_len);
+	if (udp_len == UDP_LEN ||
 	    !(ipv6 ? dns_return_ipv6(env, ip_at, udp_len) : dns_return_ipv4(env, ip_at, udp_len)) ||
 	    !dns_return_udp(env, udp_at, udp_len, ipv6 ? 32 : 8))
 		return false;

@@ -44,6 +44,8 @@ pub struct Config {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub issuer: Option<fulmar_hummingbird::selling::Config>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub dns: Option<fulmar_piskes::dns::Config>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub keys: Option<fulmar_piskes::client::KeysConfig>,
 }
 

@@ -1,6 +1,8 @@
 //! The roles beside the router and the gateway. Each has a module here, and a thread of its own when it runs.
 
+mod dns;
 mod issuer;
+mod metric;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,10 +12,11 @@ use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
+pub use self::metric::Metric;
 use crate::config::{Config, Roles};
 
 /// Every such role, in the order in which they start.
-const KINDS: &[Kind] = &[issuer::KIND];
+const KINDS: &[Kind] = &[issuer::KIND, dns::KIND];
 
 /// How the daemon finds, checks and starts a role.
 pub struct Kind {
@@ -34,6 +37,11 @@ pub trait Service: Send + Sync {
     /// An object with no secret in it. It must not wait.
     fn status(&self) -> Value;
 
+    /// Its part of `/metrics`. It must not wait.
+    fn metrics(&self) -> Vec<Metric> {
+        Vec::new()
+    }
+
     /// Takes up files that have passed every role's check, or changes nothing and says why.
     fn reload(&self, roles: &Roles) -> anyhow::Result<()>;
 }
@@ -43,9 +51,12 @@ pub fn configured(config: &Config) -> impl Iterator<Item = &'static Kind> {
     KINDS.iter().filter(|kind| (kind.is_on)(config))
 }
 
+/// Started roles, by name.
+pub type Running = BTreeMap<&'static str, Arc<dyn Service>>;
+
 /// The roles that run. They end with the process, so each keeps its state fit for a kill at any moment.
 pub struct Services {
-    running: BTreeMap<&'static str, Arc<dyn Service>>,
+    running: Running,
     failures: mpsc::UnboundedReceiver<anyhow::Error>,
 }
 
@@ -73,6 +84,11 @@ impl Services {
 
     pub fn status(&self) -> BTreeMap<String, Value> {
         self.running.iter().map(|(&name, service)| (name.to_owned(), service.status())).collect()
+    }
+
+    /// The roles, for whoever reports on them.
+    pub fn running(&self) -> Running {
+        self.running.clone()
     }
 
     /// Reads the files again. A role that refuses them goes on as it was.
