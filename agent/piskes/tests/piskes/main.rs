@@ -1,1 +1,6 @@
 //! The tests of this crate, a module for each part.
+mod rpki;
+
+mod cache;
+mod client;
+mod dns;
