@@ -13,6 +13,22 @@ use zeroize::Zeroize;
 /// The most bytes of a message.
 pub const MESSAGE_LIMIT: usize = 1024;
 
+/// The protocols that people may write by name.
+pub const PROTOCOL_NAMES: [(&str, Protocol); 5] = [
+    ("generic", Protocol::GENERIC),
+    ("scmp", Protocol::SCMP),
+    ("guard", Protocol::GUARD),
+    ("dns", Protocol::DNS),
+    ("glwp", Protocol::GLWP),
+];
+
+/// The protocol with this name, or this number in decimal or after `0x`.
+pub fn parse_protocol(text: &str) -> Option<Protocol> {
+    let number = text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u16::from_str_radix(digits, 16));
+    let named = PROTOCOL_NAMES.into_iter().find_map(|(name, protocol)| (name == text).then_some(protocol));
+    named.or(number.ok().map(Protocol))
+}
+
 /// A method of the two services.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Context, anyhow, ensure};
 use fulmar_keys::drkey::{AsName, Epoch, Key, KeyId, KeyKind, Protocol};
 use fulmar_keys::load_master_key;
+use fulmar_piskes::proto::parse_protocol;
 use fulmar_wire::drkey::SecretValue;
 use fulmar_wire::{HostAddr, MasterKey, UnixTime};
 
@@ -71,11 +72,7 @@ pub struct Fetch {
 }
 
 fn protocol(text: &str) -> anyhow::Result<Protocol> {
-    let named =
-        [("scmp", Protocol::SCMP), ("guard", Protocol::GUARD), ("dns", Protocol::DNS), ("glwp", Protocol::GLWP)];
-    let number = || text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u16::from_str_radix(hex, 16));
-    let found = named.into_iter().find_map(|(name, protocol)| (name == text).then_some(protocol));
-    found.or_else(|| number().ok().map(Protocol)).context("expected a number up to 65535, or scmp, guard, dns or glwp")
+    parse_protocol(text).context("expected a number up to 65535, or scmp, guard, dns or glwp")
 }
 
 impl Wanted {
