@@ -1,11 +1,15 @@
 //! Building the packets of one flow from a template.
 
+use std::sync::Arc;
+
+use fulmar_wire::spao::{Covered, Spao};
 use fulmar_wire::{
-    Checksum, Flyover, Header, HopField, IsdAs, Mac, Packet, PacketStamp, Protocol, ReservationTerms, ScionSocketAddr,
-    UDP_HEADER_LEN, UnixTime, WireError,
+    Checksum, Flyover, Header, HeaderView, HopField, IsdAs, Mac, Packet, PacketStamp, Protocol, ReservationTerms,
+    ScionSocketAddr, UDP_HEADER_LEN, UnixTime, WireError,
 };
 
 use crate::cipher::Cipher;
+use crate::spao::Session;
 use crate::{AsHop, Path, Reservation};
 
 /// A flow cannot be set up, or a packet cannot be built.
@@ -47,6 +51,12 @@ pub enum FlowError {
         /// The largest that fits.
         max: usize,
     },
+    /// The session is between other hosts than the flow.
+    #[error("the session joins other hosts than the flow")]
+    WrongSession,
+    /// The session's source has no key to sign with, or not yet.
+    #[error("there is no key with which to sign the packet")]
+    NoKey,
     /// The header cannot be encoded, or the packet to be answered cannot be decoded.
     #[error(transparent)]
     Wire(#[from] WireError),
@@ -91,7 +101,7 @@ impl Slot {
 /// each reservation, and allocates nothing. Without reservations the packets have a standard path.
 #[derive(Clone, Debug)]
 pub struct Flow {
-    /// The SCION and UDP headers.
+    /// The SCION and UDP headers, with room between them for any authenticator.
     template: Vec<u8>,
     /// The sum of the pseudo-header and the ports.
     checksum: Checksum,
@@ -102,6 +112,7 @@ pub struct Flow {
     slack: usize,
     counter: u32,
     mtu: u16,
+    signing: Option<(Arc<Session>, Covered)>,
 }
 
 impl Flow {
@@ -177,7 +188,20 @@ impl Flow {
             slack: header.encoded_len() - header.path_offset() - header.path.encoded_len(),
             counter: 0,
             mtu: u16::MAX,
+            signing: None,
         })
+    }
+
+    /// The same flow with an authenticator in every packet, which takes 32 bytes and an AES block for every 16.
+    pub fn authenticated(mut self, session: &Arc<Session>) -> Result<Self, FlowError> {
+        let header = HeaderView::parse(&self.template)?.0.decode()?;
+        if (header.source, header.destination) != session.ends() {
+            return Err(FlowError::WrongSession);
+        }
+        let udp = &self.template[self.template.len() - UDP_HEADER_LEN..];
+        self.template = header.build(Protocol::END_TO_END, &[&[0; Spao::EXTENSION_LEN], udp].concat())?;
+        self.signing = Some((Arc::clone(session), Covered::new(header, session.spi())?));
+        Ok(self)
     }
 
     /// The size of a packet with `payload_len` bytes of payload.
@@ -210,12 +234,19 @@ impl Flow {
         // Lengths fit 16 bits because the MTU does. This one is summed twice: in the pseudo-header and in UDP's own.
         let udp_len = (UDP_HEADER_LEN + payload.len()) as u16;
         let checksum = self.checksum.word(2 * u32::from(udp_len)).bytes(payload).finish();
-        put(headers, Header::PAYLOAD_LEN_OFFSET, udp_len.to_be_bytes());
+        let extension_len = if self.signing.is_some() { Spao::EXTENSION_LEN } else { 0 };
+        put(headers, Header::PAYLOAD_LEN_OFFSET, (udp_len + extension_len as u16).to_be_bytes());
         put(headers, self.template.len() - 4, udp_len.to_be_bytes());
         put(headers, self.template.len() - 2, checksum.to_be_bytes());
 
         if !self.slots.is_empty() {
             self.claim_reservations(now, (len - self.slack) as u16, headers)?;
+        }
+        if let Some((session, covered)) = &self.signing {
+            let (key, timestamp) = session.next(now).ok_or(FlowError::NoKey)?;
+            let udp_offset = self.template.len() - UDP_HEADER_LEN;
+            let extension = covered.extension(&key, timestamp, Protocol::UDP, &buffer[udp_offset..len])?;
+            put(buffer, udp_offset - extension_len, extension);
         }
         Ok(len)
     }
@@ -223,6 +254,9 @@ impl Flow {
     fn claim_reservations(&mut self, now: UnixTime, packet_len: u16, headers: &mut [u8]) -> Result<(), FlowError> {
         let stamp = PacketStamp::new(now, self.counter);
         put(headers, self.stamp_offset, stamp.to_bytes());
+        if let Some((_, covered)) = &mut self.signing {
+            covered.restamp(stamp);
+        }
         for slot in &self.slots {
             let flyover = slot.terms.flyover(stamp.seconds).ok_or_else(|| slot.out_of_range(now))?;
             let mac = slot.hop_mac ^ slot.cipher.mac(self.destination, packet_len, flyover.start_offset, stamp);

@@ -3,8 +3,8 @@
 //! A [`Path`] says how to reach another AS, and a [`Reservation`] buys priority through one AS on it. A [`Flow`]
 //! turns them into packets, a [`Pacer`] says when the next may go, and a [`Socket`] moves them in batches. The
 //! receiver answers over the reversed path with [`Flow::reply_to`]. A sender that outlives its path or reservations
-//! gets new ones from a [`source`]. Only the socket, [`perf`] and the SCION daemon's client touch the network or
-//! a clock; the rest takes the time as an argument.
+//! gets new ones from a [`source`], and [`spao`] proves who sent a packet. Only the socket, [`perf`] and the SCION
+//! daemon's client touch the network or a clock; the rest takes the time as an argument.
 //!
 //! ```
 //! use std::time::{Duration, Instant, SystemTime};
@@ -62,6 +62,7 @@ pub mod perf;
 mod reservation;
 mod socket;
 pub mod source;
+pub mod spao;
 pub mod traceroute;
 
 pub use batch::{BATCH_SIZE, MAX_PACKET_LEN, ReceiveBatch, Received, SendBatch};

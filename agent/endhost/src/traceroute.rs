@@ -4,6 +4,7 @@ use fulmar_wire::scmp::{Message, Traceroute};
 use fulmar_wire::{Header, InterfaceId, IsdAs, PacketStamp, ScionAddr, ScionSocketAddr, UnixTime};
 
 use crate::Path;
+use crate::spao::Scmp;
 
 /// An external interface on a path, which can be asked for an answer.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +41,20 @@ impl Stop {
         sequence: u16,
         now: UnixTime,
     ) -> Option<Vec<u8>> {
+        self.signed_request(path, from, to, sequence, now, None)
+    }
+
+    /// The same, signed if there are `keys` and they have one for this stop's AS.
+    pub fn signed_request(
+        &self,
+        path: &Path,
+        from: ScionSocketAddr,
+        to: ScionAddr,
+        sequence: u16,
+        now: UnixTime,
+        keys: Option<&Scmp>,
+    ) -> Option<Vec<u8>> {
+        let signer = keys.and_then(|keys| keys.signer(self.isd_as, now));
         let mut path = path.forwarding().clone();
         path.stamp = Some(PacketStamp::new(now, 0));
         let cons_dir = path.hops().nth(self.field)?.0.cons_dir;
@@ -47,7 +62,7 @@ impl Stop {
         (field.ingress_alert, field.egress_alert) = (cons_dir == self.entering, cons_dir != self.entering);
         // Routers deliver the reply to the port that its identifier names.
         let request = Traceroute { identifier: from.port, sequence, ..Traceroute::default() };
-        Header::new(from.addr(), to, path).build_scmp(&Message::TracerouteRequest(request), None).ok()
+        Header::new(from.addr(), to, path).build_scmp(&Message::TracerouteRequest(request), signer.as_ref()).ok()
     }
 
     /// Whether `reply` is this stop's.

@@ -1,6 +1,7 @@
 //! Building packets, and answering them.
 
 mod common;
+mod spao;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;

@@ -8,7 +8,7 @@ use fulmar_wire::ScionSocketAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::{BudgetConfig, BuyConfig, Rule};
+use crate::{Authentication, BudgetConfig, BuyConfig, Rule};
 
 const MAX_PEERS: usize = 64;
 /// Of prefixes, addresses or rules in one list.
@@ -35,6 +35,9 @@ pub struct Config {
     pub daemon: Option<String>,
     /// A folder of granted reservations.
     pub reservations: Option<PathBuf>,
+    /// Whether it heeds only those SCMP messages that their AS has signed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub authentic_scmp: bool,
     /// What it may spend on reservations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<BudgetConfig>,
@@ -60,6 +63,9 @@ pub struct PeerConfig {
     /// A packet that matches any of these gets it even when it is full, as those of the gateway's own ledger do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub urgent: Vec<Rule>,
+    /// Whether its packets must be signed. Unless this says otherwise, they must if the gateway has a source of keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub authentication: Option<Authentication>,
     /// The reservation that is bought for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub buy: Option<BuyConfig>,
@@ -122,6 +128,16 @@ impl Config {
             }
         }
         self.check_underlay(listen.ip)
+    }
+
+    /// Refuses what a gateway without a source of keys cannot do.
+    pub fn check_keyless(&self) -> Result<(), ConfigError> {
+        let problem = || format!("it needs keys; set gateway.network, or a [keys] table for {}", self.listen.isd_as);
+        for (name, peer) in &self.peers {
+            let is_off = peer.authentication.is_none_or(|setting| setting == Authentication::Off);
+            require(is_off, &format!("peers.{}.authentication", name.escape_debug()), problem)?;
+        }
+        require(!self.authentic_scmp, "authentic_scmp", problem)
     }
 
     /// Whether it buys for any peer.

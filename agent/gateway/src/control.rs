@@ -6,9 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use fulmar_endhost::SendBatch;
+use fulmar_keys::drkey::KeyUnavailable;
 use fulmar_wire::IsdAs;
+use fulmar_wire::spao::Spao;
 use fulmar_wire::tunnel::{Frame, PROBE_INTERVAL};
 
+use crate::Authentication;
 use crate::device::LEAST_MTU;
 use crate::health::{Health, State};
 use crate::site::{Peer, Site};
@@ -17,11 +20,20 @@ use crate::supply::Supply;
 const SUPPLY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn supply(site: &Site, mut supply: Supply) -> ! {
+    for peer in site.peers.iter().filter(|peer| peer.trust.is_none()) {
+        if peer.config.authentication != Some(Authentication::Off) {
+            tracing::warn!(peer = peer.name, "anybody on the path can forge the peer's packets; add a [keys] table");
+        }
+    }
+    let mut complaints = vec![None; site.peers.len()];
     loop {
         let mut room = None::<u16>;
-        for peer in &site.peers {
+        for (peer, complaint) in site.peers.iter().zip(&mut complaints) {
+            fetch_keys(site, peer, complaint);
             let offers = supply.offers(peer.config.address.isd_as, site.now());
-            room = offers.iter().map(|offer| offer.ip_mtu([site.address, peer.config.address])).chain(room).min();
+            let authenticator = if peer.trust.is_some() { Spao::EXTENSION_LEN as u16 } else { 0 };
+            let mtus = offers.iter().map(|offer| offer.ip_mtu([site.address, peer.config.address]));
+            room = mtus.map(|mtu| mtu.saturating_sub(authenticator)).chain(room).min();
             peer.supplied.store(Arc::new(offers));
             let mut health = peer.health();
             restock(site, peer, &mut health);
@@ -36,6 +48,25 @@ pub fn supply(site: &Site, mut supply: Supply) -> ! {
         }
         std::thread::sleep(SUPPLY_INTERVAL);
     }
+}
+
+/// Keeps the keys of the peer and of its paths' routers at hand. `complaint` is what the log last said about them.
+fn fetch_keys(site: &Site, peer: &Peer, complaint: &mut Option<String>) {
+    if let Some(scmp) = &site.scmp {
+        let offers = peer.supplied.load();
+        offers.iter().flat_map(|offer| offer.path.ases()).for_each(|hop| scmp.prefetch(hop.isd_as, site.now()));
+    }
+    let Some(trust) = &peer.trust else { return };
+    let outcome = trust.session.prefetch(site.now());
+    peer.has_keys.store(outcome.is_ok(), Relaxed);
+    if matches!(outcome, Err(KeyUnavailable::Pending)) {
+        return;
+    }
+    let news = outcome.err().map(|error| error.to_string());
+    if let Some(error) = news.as_ref().filter(|_| news != *complaint) {
+        tracing::warn!(peer = peer.name, "there is no key for the peer: {error}");
+    }
+    *complaint = news;
 }
 
 /// Both threads do this, so that a lease is changed on time even while a source hangs.
@@ -88,7 +119,10 @@ fn probe_peer(site: &Site, peer: &Peer, batch: &mut SendBatch) -> Told {
     let probes = health.probes();
     let search = health.locator().map(|(offer, locator)| {
         told.culprit = locator.culprit(&offer.path);
-        (locator.requests(&offer.path, [site.address, peer.config.address], site.now()), offer.path.next_hop())
+        (
+            locator.requests(&offer.path, [site.address, peer.config.address], site.scmp.as_ref(), site.now()),
+            offer.path.next_hop(),
+        )
     });
     drop(health);
 

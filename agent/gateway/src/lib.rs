@@ -2,10 +2,11 @@
 //!
 //! Four threads share each peer's state. One takes packets from a TUN device to the peers, and one brings theirs
 //! back. One asks the [`Supply`] for paths and reservations, and one probes them. On a [`Market`], a fifth buys and
-//! a sixth looks up the ledger's address. It neither encrypts nor authenticates.
+//! a sixth looks up the ledger's address. Packets are authenticated, and not encrypted.
 
 #![forbid(unsafe_code)]
 
+mod authentication;
 mod buying;
 mod config;
 mod control;
@@ -30,6 +31,7 @@ use fulmar_endhost::Socket;
 use fulmar_wire::ClockOffset;
 use tokio::sync::mpsc;
 
+pub use authentication::Authentication;
 pub use buying::{BudgetConfig, BudgetStatus, BuyConfig, BuyingStatus, Market, Trouble};
 pub use config::{Config, ConfigError, PeerConfig};
 pub use health::State;
@@ -98,7 +100,7 @@ impl Gateway {
     pub async fn start(config: &Config, mut supply: Supply, clock_offset: ClockOffset) -> Result<Self, GatewayError> {
         let address = config.listen.underlay();
         let socket = Socket::bind(address).map_err(|cause| GatewayError::Listen { address, cause })?;
-        let site = Arc::new(Site::new(config, socket, Device::create(config).await?, clock_offset));
+        let site = Arc::new(Site::new(config, socket, Device::create(config).await?, supply.keys.take(), clock_offset));
 
         let (report, failures) = mpsc::unbounded_channel();
         let spawn = |name: &str, work: Box<dyn FnOnce(&Site) -> GatewayError + Send>| {

@@ -1,6 +1,7 @@
 //! Finding the AS at which reserved packets vanish, by a traceroute over the Hummingbird path type.
 
 use fulmar_endhost::Path;
+use fulmar_endhost::spao::Scmp;
 use fulmar_endhost::traceroute::stops;
 use fulmar_wire::scmp::Traceroute;
 use fulmar_wire::{IsdAs, ScionSocketAddr, UnixTime};
@@ -20,9 +21,18 @@ pub struct Locator {
 
 impl Locator {
     /// A round of requests, to each interface beyond the last that answered.
-    pub fn requests(&mut self, path: &Path, [us, peer]: [ScionSocketAddr; 2], now: UnixTime) -> Vec<Vec<u8>> {
+    pub fn requests(
+        &mut self,
+        path: &Path,
+        [us, peer]: [ScionSocketAddr; 2],
+        keys: Option<&Scmp>,
+        now: UnixTime,
+    ) -> Vec<Vec<u8>> {
         self.rounds = self.rounds.saturating_add(1);
-        stops(path).skip(self.passed).filter_map(|stop| stop.request(path, us, peer.addr(), 0, now)).collect()
+        stops(path)
+            .skip(self.passed)
+            .filter_map(|stop| stop.signed_request(path, us, peer.addr(), 0, now, keys))
+            .collect()
     }
 
     pub fn replied(&mut self, path: &Path, reply: &Traceroute) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use fulmar_endhost::{Flow, MAX_PACKET_LEN, Pacer, SendBatch};
+use fulmar_endhost::{Flow, FlowError, MAX_PACKET_LEN, Pacer, SendBatch};
 use fulmar_wire::tunnel::{self, Frame};
 use fulmar_wire::{Bandwidth, UDP_HEADER_LEN, UnixTime};
 use nix::poll::{PollFd, PollFlags, ppoll};
@@ -114,7 +114,10 @@ impl Wire<'_> {
         }
         self.next_hop = Some(next_hop);
         frame.write(&mut self.frame);
-        self.batch.push_with(|buffer| flow.build(self.now, &self.frame, buffer)).map_err(|_| Refusal::NoPath)
+        self.batch.push_with(|buffer| flow.build(self.now, &self.frame, buffer)).map_err(|error| match error {
+            FlowError::NoKey => Refusal::NoKey,
+            _ => Refusal::NoPath,
+        })
     }
 
     fn flush(&mut self) {
@@ -128,6 +131,8 @@ impl Wire<'_> {
 struct Lane<'a> {
     peer: &'a Peer,
     choice: Option<Arc<Choice>>,
+    /// Whether the flows do.
+    signs: bool,
     plain: Option<(Flow, SocketAddr)>,
     reserved: Option<Flow>,
     rate: Bandwidth,
@@ -139,7 +144,7 @@ impl<'a> Lane<'a> {
     fn new(peer: &'a Peer) -> Self {
         let (rate, waiting) = (Bandwidth::ZERO, Queue::default());
         let pacer = Pacer::new(rate, Instant::now());
-        Self { peer, choice: None, plain: None, reserved: None, rate, pacer, waiting }
+        Self { peer, choice: None, signs: false, plain: None, reserved: None, rate, pacer, waiting }
     }
 
     fn due(&self) -> Option<Instant> {
@@ -148,8 +153,9 @@ impl<'a> Lane<'a> {
 
     /// Takes up a new path or new reservations, and sends what has waited long enough.
     fn begin(&mut self, wire: &mut Wire<'_>, now: Instant) {
-        let current = self.peer.choice.load();
-        if current.as_ref().map(Arc::as_ptr) != self.choice.as_ref().map(Arc::as_ptr) {
+        let (current, signs) = (self.peer.choice.load(), self.peer.signs());
+        if current.as_ref().map(Arc::as_ptr) != self.choice.as_ref().map(Arc::as_ptr) || signs != self.signs {
+            self.signs = signs;
             self.choice.clone_from(&current);
             self.rebuild(wire.site);
         }

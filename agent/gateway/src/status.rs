@@ -7,8 +7,9 @@ use std::time::Instant;
 use fulmar_wire::{Bandwidth, IsdAs, ResId, ScionSocketAddr, UnixTime};
 use serde::{Deserialize, Serialize};
 
+use crate::authentication::Trust;
 use crate::site::{Peer, Refusal, Site};
-use crate::{BudgetStatus, BuyingStatus, State};
+use crate::{Authentication, BudgetStatus, BuyingStatus, State};
 
 /// How a gateway fares.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,6 +20,9 @@ pub struct Status {
     pub mtu: u16,
     /// The packets that it did not carry, by reason. A reason with none is absent.
     pub refused: BTreeMap<String, u64>,
+    /// The SCMP messages that it has heeded.
+    #[serde(default)]
+    pub scmp_heeded: u64,
     /// Its budget, if it buys.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<BudgetStatus>,
@@ -35,6 +39,12 @@ pub struct PeerStatus {
     pub address: ScionSocketAddr,
     /// How it is reached.
     pub state: State,
+    /// What is done about its packets' authenticators.
+    #[serde(default)]
+    pub authentication: Authentication,
+    /// The frames that were taken without proof that it sent them.
+    #[serde(default)]
+    pub unverified: u64,
     /// The path in use.
     pub path: Option<String>,
     /// How many paths are probed.
@@ -92,6 +102,7 @@ impl Status {
             device: site.device.name.clone(),
             mtu: site.mtu.load(Relaxed),
             refused: refused.filter(|&(_, count)| count > 0).collect(),
+            scmp_heeded: site.scmp_heeded.get(),
             budget: site.budget.load().as_deref().cloned(),
             peers: site.peers.iter().map(PeerStatus::of).collect(),
         }
@@ -113,6 +124,8 @@ impl PeerStatus {
             name: peer.name.clone(),
             address: peer.config.address,
             state: health.state(Instant::now()),
+            authentication: peer.trust.as_ref().map_or(Authentication::Off, Trust::level),
+            unverified: peer.unverified.get(),
             path: offer.as_ref().map(|offer| offer.describe()),
             paths: health.route_count(),
             reserved_bps: offer.as_ref().and_then(|offer| offer.bandwidth()).map(Bandwidth::bps),

@@ -1,10 +1,12 @@
 //! Keeping a gateway supplied with paths and reservations that have not run out.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fulmar_endhost::source::{self, PathSource, ReservationSource};
 use fulmar_endhost::{Path, Reservation};
+use fulmar_keys::drkey::KeySource;
 use fulmar_wire::{Bandwidth, Flyover, IsdAs, PacketStamp, ScionSocketAddr, UDP_HEADER_LEN, UnixTime, tunnel};
 
 use crate::Market;
@@ -84,18 +86,25 @@ pub struct Supply {
     stock: BTreeMap<IsdAs, Stock>,
     failed: UnixTime,
     pub(crate) market: Option<Market>,
+    pub(crate) keys: Option<Arc<dyn KeySource>>,
 }
 
 impl Supply {
     /// For each AS of a path, the first source that has a reservation gives it.
     pub fn new(paths: Box<dyn PathSource>, reservations: Vec<Box<dyn ReservationSource>>) -> Self {
-        Self { paths, reservations, stock: BTreeMap::new(), failed: UnixTime::default(), market: None }
+        Self { paths, reservations, stock: BTreeMap::new(), failed: UnixTime::default(), market: None, keys: None }
     }
 
     /// Has the gateway buy there for the peers whose configuration says so.
     #[must_use]
     pub fn with_market(self, market: Market) -> Self {
         Self { market: Some(market), ..self }
+    }
+
+    /// Has the gateway authenticate with keys from there.
+    #[must_use]
+    pub fn with_keys(self, keys: Arc<dyn KeySource>) -> Self {
+        Self { keys: Some(keys), ..self }
     }
 
     /// What can be used towards an AS at `now`. While the path source fails, its last paths serve until they expire.

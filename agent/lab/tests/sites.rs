@@ -99,8 +99,8 @@ fn a_reservation_covers_the_real_headers_and_its_gateway_gets_only_the_keys_on_i
     let paths = domain.paths("1-3".parse().unwrap(), now).unwrap();
     assert_eq!(paths.len(), 2);
     for path in paths {
-        // The common and address headers, the path with its longer meta header, and three flyovers.
-        let header_len = 12 + 24 + path.forwarding().encoded_len() + 8 + 3 * 8;
+        // The common and address headers, the path with its longer meta header, three flyovers and the authenticator.
+        let header_len = 12 + 24 + path.forwarding().encoded_len() + 8 + 3 * 8 + 32;
         let needed = tunnel::reserved_rate(Bandwidth::from_mbps(1), 200, header_len);
         let reservations = domain.reservations(&path, now).unwrap();
         assert_eq!(reservations.len(), 3);

@@ -4,13 +4,15 @@
 
 use std::time::Duration;
 
-use crate::{Bandwidth, UDP_HEADER_LEN, UNDERLAY_OVERHEAD, WireError};
+use crate::{Bandwidth, UDP_HEADER_LEN, UNDERLAY_OVERHEAD, WireError, drkey};
 
 const VERSION: u8 = 1;
 /// Bytes before a frame's body.
 pub const HEADER_LEN: usize = 4;
 /// How often a gateway probes each path.
 pub const PROBE_INTERVAL: Duration = Duration::from_millis(250);
+/// What gateways' keys are for. It has no secret value of its own, so upstream's control service issues them too.
+pub const DRKEY_PROTOCOL: drkey::Protocol = drkey::Protocol(0xf100);
 const TOKEN_LEN: usize = 8;
 
 /// One frame.

@@ -9,6 +9,7 @@
 mod daemon;
 mod domain;
 mod domain_file;
+mod domain_keys;
 mod granted;
 mod route;
 
@@ -20,6 +21,7 @@ use crate::{Path, Reservation};
 
 pub use daemon::Daemon;
 pub use domain::{DomainAs, DomainError, PeerAs, Standing, TrustDomain};
+pub use domain_keys::DomainKeys;
 pub use granted::{Granted, best};
 pub use route::{Direction, Leg, Route};
 

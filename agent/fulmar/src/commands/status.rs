@@ -66,9 +66,12 @@ fn print_gateway(status: fulmar_gateway::Status) -> anyhow::Result<()> {
         let state = peer.vanishes_at.map_or(peer.state.to_string(), |culprit| format!("{} (at {culprit})", peer.state));
         let [a, b, c, d] =
             [peer.sent.reserved, peer.sent.best_effort, peer.sent.excess, peer.received].map(|n| n.to_string());
-        [peer.name, state, or_dash(peer.reserved_bps.map(Bandwidth::from_bps)), a, b, c, d, or_dash(peer.path)]
+        let reservation = or_dash(peer.reserved_bps.map(Bandwidth::from_bps));
+        [peer.name, state, reservation, a, b, c, d, peer.authentication.to_string(), or_dash(peer.path)]
     });
-    output::table(["PEER", "STATE", "RESERVATION", "RESERVED", "BEST EFFORT", "EXCESS", "RECEIVED", "PATH"], rows)?;
+    let headings =
+        ["PEER", "STATE", "RESERVATION", "RESERVED", "BEST EFFORT", "EXCESS", "RECEIVED", "AUTHENTICATION", "PATH"];
+    output::table(headings, rows)?;
     if let Some(budget) = status.budget {
         let period = humantime::format_duration(std::time::Duration::from_secs(budget.period_seconds));
         let [spent, amount] = [budget.spent_mist, budget.amount_mist].map(fulmar_chain::Mist);

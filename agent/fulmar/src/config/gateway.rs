@@ -1,8 +1,11 @@
 //! The gateway role's files.
 
+use std::sync::Arc;
+
 use anyhow::{Context, ensure};
-use fulmar_endhost::source::{Daemon, Granted, PathSource, ReservationSource, TrustDomain};
+use fulmar_endhost::source::{Daemon, DomainKeys, Granted, PathSource, ReservationSource, TrustDomain};
 use fulmar_gateway::{Config, Market, Supply};
+use fulmar_keys::drkey::KeySource;
 
 use super::Setup;
 
@@ -17,6 +20,7 @@ pub fn supply(config: &Config, whole: &super::Config, router: Option<&Setup>) ->
     }
 
     let mut reservations = Vec::<Box<dyn ReservationSource>>::new();
+    let mut keys = None::<Arc<dyn KeySource>>;
     let paths: Box<dyn PathSource> = if let Some(file) = &config.network {
         let domain = TrustDomain::load(file).context("gateway.network")?;
         for (name, peer) in &config.peers {
@@ -28,9 +32,13 @@ pub fn supply(config: &Config, whole: &super::Config, router: Option<&Setup>) ->
                 peer.address.isd_as
             );
         }
+        keys = Some(Arc::new(DomainKeys::new(&domain, config.listen.isd_as)));
         reservations.push(Box::new(domain.clone()));
         Box::new(domain)
     } else {
+        if whole.keys.as_ref().is_some_and(|table| table.isd_as.0 == config.listen.isd_as) {
+            keys = Some(super::drkeys::source(whole, router)?);
+        }
         Box::new(Daemon::new(config.daemon.as_deref().unwrap_or_default(), config.listen.isd_as))
     };
     if let Some(folder) = &config.reservations {
@@ -41,7 +49,11 @@ pub fn supply(config: &Config, whole: &super::Config, router: Option<&Setup>) ->
         );
         reservations.push(Box::new(Granted::new(folder.clone())));
     }
-    let supply = Supply::new(paths, reservations);
+    let mut supply = Supply::new(paths, reservations);
+    match keys {
+        Some(keys) => supply = supply.with_keys(keys),
+        None => config.check_keyless()?,
+    }
     let Some(chain) = &whole.chain else {
         ensure!(!config.buys(), "the gateway is to buy, and there is no [chain]; add one, with its url and keystore");
         return Ok(supply);

@@ -123,6 +123,11 @@ impl Health {
         }
     }
 
+    /// Whether `token` is that of one of its probes.
+    pub fn has_asked(&self, token: u64) -> bool {
+        self.routes.iter().any(|route| route.token == token & !1)
+    }
+
     /// Takes a router's word that an interface is down. The next answer overrules it.
     pub fn interface_down(&mut self, isd_as: IsdAs, interface: InterfaceId) {
         for route in &mut self.routes {

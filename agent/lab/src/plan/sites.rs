@@ -6,6 +6,7 @@ use std::time::Duration;
 use fulmar_endhost::source::{self, DomainAs, PeerAs, Route, TrustDomain};
 use fulmar_hummingbird::{Capacities, GrantError, Standing};
 use fulmar_keys::{MasterKeys, SecretSchedule};
+use fulmar_wire::spao::Spao;
 use fulmar_wire::{Bandwidth, BandwidthCode, BandwidthEncoding, HostAddr, InterfaceId, IsdAs, ResId, tunnel};
 use serde::{Deserialize, Serialize};
 use toml::Table;
@@ -152,7 +153,8 @@ impl Plan {
         let [first, second] = ends.map(|gateway| gateway.node.clone());
         let [from, to] = ends.map(|gateway| self.gateway_address(gateway));
         let hosts = HostAddr::from(from.ip).encoded_len() + HostAddr::from(to.ip).encoded_len();
-        let Some(header_len) = routes.iter().map(|route| hosts + header_len(&route.recipe)).max() else {
+        let Some(header_len) = routes.iter().map(|route| hosts + header_len(&route.recipe) + Spao::EXTENSION_LEN).max()
+        else {
             return Err(Error::NoRoute(first, second));
         };
         let &StandingReservation { bandwidth, packet_size, .. } = wanted;

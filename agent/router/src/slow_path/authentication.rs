@@ -1,16 +1,10 @@
 //! The keys under which the router authenticates its SCMP messages.
 
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
 use fulmar_wire::drkey::{Epoch, HostKey, Protocol, SecretValue};
 use fulmar_wire::spao::{Side, Signer, Spao, Spi};
 use fulmar_wire::{MasterKey, Packet, ScionAddr, UnixTime};
-
-/// How far from now a request's timestamp may be.
-const WINDOW: Duration = Duration::from_secs(150);
-/// How long after its epoch a key may still sign.
-const GRACE: Duration = Duration::from_secs(5);
 
 /// Whether SCMP messages carry an authenticator option, and under what key.
 #[derive(Clone, Debug)]
@@ -47,16 +41,9 @@ impl Authenticator {
 
     /// Whether `request` was signed lately with the key that its source shares with this AS.
     pub(super) fn verifies(&self, request: &Packet<'_>, now: UnixTime) -> bool {
-        let Some(option) = Spao::find(request).filter(|option| option.timestamp <= Epoch::LEN + GRACE) else {
-            return false;
-        };
-        // The timestamp counts from the start of an epoch that the packet does not name.
-        [now - WINDOW - GRACE, now + WINDOW]
-            .map(Epoch::at)
-            .into_iter()
-            .find(|epoch| (now - WINDOW..=now + WINDOW).contains(&(epoch.start() + option.timestamp)))
-            .and_then(|epoch| self.key(request.header.source, epoch))
-            .is_some_and(|key| option.verifies(request, &key))
+        let Some(option) = Spao::find(request) else { return false };
+        let key = option.epoch(now).and_then(|epoch| self.key(request.header.source, epoch));
+        key.is_some_and(|key| option.verifies(request, &key))
     }
 
     fn key(&self, host: ScionAddr, epoch: Epoch) -> Option<HostKey> {
