@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod proto;
+pub mod server;
 pub mod trust;
 pub mod rpki;
 pub mod dns;

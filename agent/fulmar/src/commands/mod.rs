@@ -11,6 +11,7 @@ mod grant;
 mod init;
 mod issuer;
 mod key;
+mod key_server;
 mod lab;
 mod ledger;
 mod object;
@@ -39,6 +40,7 @@ pub enum Command {
     Init(init::Args),
     Issuer(issuer::Args),
     Key(key::Args),
+    KeyServer(key_server::Args),
     Lab(lab::Args),
     Ledger(ledger::Args),
     Perf(perf::Args),
@@ -64,6 +66,7 @@ impl Command {
             Self::Init(args) => init::run(args),
             Self::Issuer(args) => issuer::run(args),
             Self::Key(args) => key::run(args),
+            Self::KeyServer(args) => key_server::run(args),
             Self::Lab(args) => lab::run(args),
             Self::Ledger(args) => ledger::run(args),
             Self::Perf(args) => perf::run(args),

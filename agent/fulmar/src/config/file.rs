@@ -47,6 +47,8 @@ pub struct Config {
     pub dns: Option<fulmar_piskes::dns::Config>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keys: Option<fulmar_piskes::client::KeysConfig>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_server: Option<fulmar_piskes::server::Config>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -249,6 +251,7 @@ impl Config {
             .chain(self.chain.iter_mut().flat_map(fulmar_chain::Config::paths_mut))
             .chain(self.issuer.iter_mut().flat_map(fulmar_hummingbird::selling::Config::paths_mut))
             .chain(self.keys.iter_mut().flat_map(fulmar_piskes::client::KeysConfig::paths_mut))
+            .chain(self.key_server.iter_mut().flat_map(fulmar_piskes::server::Config::paths_mut))
             .chain(
                 self.gateway.iter_mut().flat_map(|gateway| gateway.network.iter_mut().chain(&mut gateway.reservations)),
             )

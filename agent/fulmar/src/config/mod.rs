@@ -5,6 +5,7 @@ mod file;
 mod gateway;
 mod issuer;
 mod key_change;
+mod key_server;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -24,7 +25,7 @@ use crate::daemon::services;
 use crate::exit::OrBadInput;
 
 /// The largest configuration file that is read, in bytes.
-const SIZE_LIMIT: u64 = 1 << 20;
+pub const SIZE_LIMIT: u64 = 1 << 20;
 
 /// The `--config` option.
 #[derive(clap::Args)]
@@ -37,14 +38,15 @@ pub struct ConfigArg {
 impl Config {
     /// Reads and validates the TOML alone. Its relative paths become relative to its own folder.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let load = || {
-            let text = read_text(path, SIZE_LIMIT)?;
-            let mut config = Self::parse(&text).with_context(|| path.display().to_string())?;
-            let folder = std::path::absolute(path)?.with_file_name("");
-            config.paths_mut().for_each(|relative| *relative = folder.join(&*relative));
-            anyhow::Ok(config)
-        };
-        load().or_bad_input()
+        Self::from_text(path, &read_text(path, SIZE_LIMIT).or_bad_input()?).or_bad_input()
+    }
+
+    /// The same, as if the file held `text`.
+    pub fn from_text(path: &Path, text: &str) -> anyhow::Result<Self> {
+        let mut config = Self::parse(text).with_context(|| path.display().to_string())?;
+        let folder = std::path::absolute(path)?.with_file_name("");
+        config.paths_mut().for_each(|relative| *relative = folder.join(&*relative));
+        Ok(config)
     }
 
     fn parse(text: &str) -> anyhow::Result<Self> {

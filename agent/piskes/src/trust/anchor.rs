@@ -61,7 +61,9 @@ impl Anchor {
         // A key server that calls another must be fit to serve too, which no host's certificate is.
         let trusts = |anchor: &Self| match anchor {
             Self::Key(key) => *key == facts.key,
-            Self::Roots(roots) => verify_server_cert_signed_by_trust_anchor(&parsed, roots, rest, now, algorithms).is_ok(),
+            Self::Roots(roots) => {
+                verify_server_cert_signed_by_trust_anchor(&parsed, roots, rest, now, algorithms).is_ok()
+            }
         };
         anchors.into_iter().any(trusts).then_some(()).ok_or(Distrust::Unknown)
     }

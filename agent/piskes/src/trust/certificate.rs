@@ -31,6 +31,11 @@ impl Fingerprint {
     pub fn of(der: &[u8]) -> Self {
         Self(Sha256::digest(der).into())
     }
+
+    /// The hash of the content of a PEM block.
+    pub fn of_pem(text: &str) -> Option<Self> {
+        pem::parse(text).ok().map(|block| Self::of(block.contents()))
+    }
 }
 
 impl FromStr for Fingerprint {

@@ -7,11 +7,11 @@ use fulmar_keys::file::{self, Access, Existing, FileError};
 use fulmar_keys::pki::Validity;
 use fulmar_wire::IsdAs;
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
-use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose};
+use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData};
 use zeroize::Zeroizing;
 
-use super::TrustError;
 use super::certificate::{ISD_AS, invalid, load_key};
+use super::{Fingerprint, TrustError};
 
 /// A private key to certify, or to certify with.
 pub struct PrivateKey(KeyPair);
@@ -25,6 +25,11 @@ impl PrivateKey {
     /// Reads a PEM file.
     pub fn load(path: &Path) -> Result<Self, FileError> {
         KeyPair::try_from(&load_key(path)?).map(Self).map_err(|error| invalid(path, "private key in PKCS#8", error))
+    }
+
+    /// What a peer pins it by.
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of(&self.0.subject_public_key_info())
     }
 
     /// Writes a PEM file for the owner only. It never replaces one.
@@ -92,6 +97,7 @@ fn template(name: String, validity: &Validity) -> CertificateParams {
     params
 }
 
-fn to_pem(label: &str, der: &[u8]) -> String {
+/// One PEM block.
+pub fn to_pem(label: &str, der: &[u8]) -> String {
     pem::encode_config(&pem::Pem::new(label, der), pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF))
 }

@@ -10,7 +10,7 @@ use fulmar_wire::{IsdAs, UnixTime};
 
 pub use anchor::{Anchor, load_trc};
 pub use certificate::{Facts, Fingerprint, Identity, load_certificates};
-pub use issue::{Authority, PrivateKey};
+pub use issue::{Authority, PrivateKey, to_pem};
 pub use tls::{Connector, acceptor};
 
 /// A certificate or key could not be read or made.

@@ -22,6 +22,7 @@ use tonic::transport::{Channel, Endpoint};
 
 use super::{Anchor, Identity, TrustError};
 
+#[allow(deprecated, reason = "it lacks post-quantum key exchange, but is the one that tonic already builds")]
 pub(super) static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
 

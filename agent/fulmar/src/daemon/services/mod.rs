@@ -2,6 +2,7 @@
 
 mod dns;
 mod issuer;
+mod key_server;
 mod metric;
 
 use std::collections::BTreeMap;
@@ -16,7 +17,7 @@ pub use self::metric::Metric;
 use crate::config::{Config, Roles};
 
 /// Every such role, in the order in which they start.
-const KINDS: &[Kind] = &[issuer::KIND, dns::KIND];
+const KINDS: &[Kind] = &[issuer::KIND, key_server::KIND, dns::KIND];
 
 /// How the daemon finds, checks and starts a role.
 pub struct Kind {

@@ -1,0 +1,46 @@
+//! The key-server role: it exchanges DRKeys with other ASes, and gives this AS's hosts theirs.
+
+use std::sync::Arc;
+
+use fulmar_piskes::server::KeyServer;
+use futures_util::future::LocalBoxFuture;
+use serde_json::Value;
+
+use super::{Kind, Metric, Service};
+use crate::config::Roles;
+
+pub const KIND: Kind = Kind {
+    name: "key_server",
+    is_on: |config| config.key_server.is_some(),
+    check: |roles| roles.config.key_server_policy().map(drop),
+    start: |roles| Ok(KeyServer::open(roles.config.key_server_policy()?, &roles.config.agent.state_dir)?),
+};
+
+impl Service for KeyServer {
+    fn run(self: Arc<Self>) -> LocalBoxFuture<'static, anyhow::Result<()>> {
+        Box::pin(async move { match Self::run(self).await? {} })
+    }
+
+    fn status(&self) -> Value {
+        serde_json::json!(Self::status(self))
+    }
+
+    fn metrics(&self) -> Vec<Metric> {
+        let status = Self::status(self);
+        vec![
+            Metric::counters("fulmar_key_server_connections_total", "Connections.", "outcome", status.connections),
+            Metric::counters("fulmar_key_server_requests_total", "Requests for keys.", "outcome", status.requests),
+            Metric::counters("fulmar_key_server_fetches_total", "Fetches from other ASes.", "outcome", status.fetches),
+            Metric::gauge("fulmar_key_server_keys", "Level-1 keys of other ASes that are held.", status.keys),
+            Metric::gauge(
+                "fulmar_key_server_certificate_expiry_timestamp_seconds",
+                "When the key server's certificate ends.",
+                status.certificate_expires,
+            ),
+        ]
+    }
+
+    fn reload(&self, roles: &Roles) -> anyhow::Result<()> {
+        Ok(Self::reload(self, roles.config.key_server_policy()?)?)
+    }
+}
