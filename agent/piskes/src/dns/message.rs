@@ -116,5 +116,5 @@ pub(super) fn cut(message: &mut Vec<u8>, record: Record) {
 /// Appends a record to the additional section.
 pub(super) fn append(message: &mut Vec<u8>, layout: &Layout, record: &[u8]) {
     message.extend(record);
-    set_word(message, ADDITIONAL_COUNT_AT, layout.last.map_or(1, |last| last.index + 1));
+    set_word(message, ADDITIONAL_COUNT_AT, layout.last.map_or(1, |last| last.index + 2));
 }
