@@ -126,6 +126,11 @@ impl Kernel {
         self.devices.get(&index)
     }
 
+    /// A device by its name.
+    pub fn device_named(&self, name: &str) -> Option<&Device> {
+        self.devices.values().find(|device| device.name == name)
+    }
+
     /// The device that has an address.
     pub fn device_with(&self, ip: IpAddr) -> Option<&Device> {
         // All of 127.0.0.0/8 is on the loopback device, which is the first in every namespace.

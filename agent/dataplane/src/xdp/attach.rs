@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use aya::programs::links::{FdLink, PinnedLink};
 use aya::programs::xdp::XdpLink;
-use aya::programs::{ProgramError, XdpMode};
+use aya::programs::{ProgramError, Xdp, XdpMode};
 use fulmar_wire::UnixTime;
 use serde::{Deserialize, Serialize};
 
-use super::{Pins, Program, Queues, XdpError, egress};
+use super::{Pins, Program, Queues, XdpError, egress, maps};
 use crate::kernel::Device;
 use crate::settings::Settings;
 use crate::tables::Tables;
@@ -97,15 +97,21 @@ impl Router {
     /// predecessor is replaced between two packets. If a device is busy or refuses, no new device stays attached.
     pub fn attach(&mut self, devices: &[&Device], shaped: &BTreeSet<u32>) -> Result<(), XdpError> {
         let before = self.pins.live_links()?;
-        let outcome = self.try_attach(devices, shaped, &before);
+        let settled = before.keys().eq(self.attached.keys())
+            && before.keys().eq(devices.iter().map(|device| &device.index))
+            && self.attached.values().all(|attached| attached.mode == self.mode);
+        let _lock = if settled { None } else { self.pins.lock()? };
+        let outcome = (devices.iter().filter(|_| !settled))
+            .try_for_each(|device| self.pins.take_from_guard(device.index))
+            .and_then(|()| self.try_attach(devices, shaped, &self.pins.live_links()?));
         for index in self.pins.live_links()?.into_keys() {
             let wanted = devices.iter().any(|device| device.index == index);
             if !(if outcome.is_ok() { wanted } else { before.contains_key(&index) }) {
-                self.pins.detach(index)?;
+                self.pins.release(index)?;
                 self.attached.remove(&index);
             }
         }
-        outcome.and_then(|()| self.pins.remove_old_maps())
+        outcome.and_then(|()| self.pins.remove_old_maps(&maps::PINNED))
     }
 
     fn try_attach(
@@ -155,9 +161,9 @@ impl Router {
     fn filter(&mut self, device: &Device, wanted: bool) -> Result<(), XdpError> {
         if self.filtered.get(&device.index) != Some(&wanted) {
             if wanted {
-                egress::attach(self.program.egress()?, &device.name)?
+                egress::ROUTER.attach(self.program.egress()?, &device.name)?
             } else {
-                egress::detach(device.index)
+                egress::ROUTER.detach(device.index)
             }
             self.filtered.insert(device.index, wanted);
         }
@@ -185,19 +191,7 @@ impl Router {
     }
 
     fn link(&mut self, device: &Device) -> Result<FdLink, XdpError> {
-        let (mode, flag, fix) = match self.mode {
-            Mode::Native => (Mode::Native, XdpMode::Driver, NATIVE_FIX),
-            Mode::Generic => (Mode::Generic, XdpMode::Skb, "check for another XDP program on it or on its master"),
-        };
-        let refused = |cause: String| XdpError::Refused { device: device.name.clone(), mode, cause, fix };
-        let program = self.program.xdp()?;
-        let link = program.attach_to_if_index(device.index, flag).and_then(|id| program.take_link(id));
-        let link = link.map_err(|error| match error {
-            ProgramError::SyscallError(error) => refused(error.io_error.to_string()),
-            error => refused(error.to_string()),
-        })?;
-        // Aya falls back to netlink in silence, and such an attachment could not be pinned.
-        FdLink::try_from(link).map_err(|_| refused("the kernel made no BPF link".to_owned()))
+        new_link(self.program.xdp()?, device, self.mode)
     }
 
     fn pin(&mut self, device: &Device, link: FdLink) -> Result<(), XdpError> {
@@ -219,6 +213,22 @@ impl Router {
         tracing::info!(device = device.name, mode = %self.mode, "{what}");
         self.attached.insert(device.index, Attachment { name: device.name.clone(), mode: self.mode });
     }
+}
+
+/// Attaches a program until the link is dropped or, once it is pinned, detached.
+pub(crate) fn new_link(program: &mut Xdp, device: &Device, mode: Mode) -> Result<FdLink, XdpError> {
+    let (flag, fix) = match mode {
+        Mode::Native => (XdpMode::Driver, NATIVE_FIX),
+        Mode::Generic => (XdpMode::Skb, "check for another XDP program on it or on its master"),
+    };
+    let refused = |cause: String| XdpError::Refused { device: device.name.clone(), mode, cause, fix };
+    let link = program.attach_to_if_index(device.index, flag).and_then(|id| program.take_link(id));
+    let link = link.map_err(|error| match error {
+        ProgramError::SyscallError(error) => refused(error.io_error.to_string()),
+        error => refused(error.to_string()),
+    })?;
+    // Aya falls back to netlink in silence, and such an attachment could not be pinned.
+    FdLink::try_from(link).map_err(|_| refused("the kernel made no BPF link".to_owned()))
 }
 
 const NATIVE_FIX: &str = "its driver may lack XDP or spare queues, or its MTU may be too large for the driver's XDP; \

@@ -54,6 +54,23 @@ pub enum XdpError {
         /// What the kernel said.
         cause: String,
     },
+    /// A device refused the guard's tc filter.
+    #[error(
+        "{device} refuses the tc filter that signs ({cause}); it needs a clsact qdisc, not an ingress one, and \
+         priority 1; see `tc qdisc show dev {device}`"
+    )]
+    Signing {
+        /// The device's name.
+        device: String,
+        /// What the kernel said.
+        cause: String,
+    },
+    /// Another agent's guard or signer is on a device.
+    #[error(
+        "{0} already has another agent's guard or signer; put [guard] and [signer] in one file, or end the other with \
+         `fulmar detach`"
+    )]
+    Claimed(String),
     /// The folder for pins is on another file system.
     #[error("{} is not on a BPF file system; mount one with `mount -t bpf bpf /sys/fs/bpf`, or correct xdp.pin_dir", .0.display())]
     NotBpffs(PathBuf),
@@ -79,6 +96,9 @@ pub enum XdpError {
     /// The tables could not be mapped.
     #[error("cannot map the pipeline's tables: {0}")]
     Memory(io::Error),
+    /// The guard's services do not fit its tables.
+    #[error("the guard is given {0}")]
+    Services(String),
     /// The settings do not fit the tables.
     #[error(transparent)]
     Links(#[from] TooManyLinks),

@@ -1,4 +1,4 @@
-//! The two requests about a pinned XDP link that Aya does not offer.
+//! The requests about a pinned XDP link that Aya does not offer.
 
 use std::ffi::CString;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -28,6 +28,16 @@ pub fn detach(pin: &Path) -> io::Result<()> {
     let link = open(pin)?;
     bpf(bpf_cmd::BPF_LINK_DETACH, |attr| attr.link_detach.link_fd = link.as_raw_fd() as u32)?;
     std::fs::remove_file(pin)
+}
+
+/// Has the link run a pinned program, from one frame to the next.
+pub fn update(pin: &Path, program: &Path) -> io::Result<()> {
+    let (link, program) = (open(pin)?, open(program)?);
+    let updated = bpf(bpf_cmd::BPF_LINK_UPDATE, |attr| {
+        attr.link_update.link_fd = link.as_raw_fd() as u32;
+        attr.link_update.__bindgen_anon_1.new_prog_fd = program.as_raw_fd() as u32;
+    });
+    updated.map(drop)
 }
 
 fn open(pin: &Path) -> io::Result<OwnedFd> {

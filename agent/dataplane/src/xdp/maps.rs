@@ -24,7 +24,13 @@ pub(crate) struct PinnedMap {
     pub entries: u32,
 }
 
-pub(crate) const PINNED: [PinnedMap; 4] = [
+/// The programs that get the frames which are not the router's, and each device's place among them.
+pub(crate) const GUARDS: PinnedMap = PinnedMap { name: "guards", version: 1, value_size: 4, entries: 256 };
+pub(crate) const GUARD_SLOTS: PinnedMap = PinnedMap { name: "guard_slots", ..GUARDS };
+
+pub(crate) const PINNED: [PinnedMap; 6] = [
+    GUARDS,
+    GUARD_SLOTS,
     PinnedMap { name: "policer", version: 1, value_size: size_of::<u64>(), entries: sys::RESERVATION_IDS },
     PinnedMap { name: "link_states", version: 1, value_size: size_of::<sys::link_state>(), entries: sys::LINK_SLOTS },
     PinnedMap {

@@ -1,12 +1,13 @@
 //! The XDP build of the pipeline: loading it, pinning its state and attaching it.
 
 mod attach;
-mod egress;
+pub(crate) mod egress;
 mod error;
 mod link;
 mod maps;
 mod pins;
 mod privileges;
+mod sharing;
 
 use std::sync::Arc;
 
@@ -15,9 +16,10 @@ use aya::programs::{SchedClassifier, Xdp};
 use aya::{Ebpf, EbpfLoader};
 use fulmar_wire::UnixTime;
 
+pub(crate) use attach::new_link;
 pub use attach::{Attachment, Mode, ModeChoice, Router};
 pub use error::XdpError;
-pub(crate) use maps::Maps;
+pub(crate) use maps::{Maps, PinnedMap};
 pub use pins::Pins;
 pub use privileges::check_privileges;
 
@@ -92,7 +94,7 @@ pub(crate) fn xdp_program<'a>(ebpf: &'a mut Ebpf, name: &'static str) -> Result<
     program(ebpf, name)
 }
 
-fn program<'a, T>(ebpf: &'a mut Ebpf, name: &'static str) -> Result<&'a mut T, XdpError>
+pub(crate) fn program<'a, T>(ebpf: &'a mut Ebpf, name: &'static str) -> Result<&'a mut T, XdpError>
 where
     &'a mut T: TryFrom<&'a mut aya::programs::Program>,
 {

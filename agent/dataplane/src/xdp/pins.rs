@@ -1,7 +1,7 @@
-//! One router's folder in the BPF file system, which keeps its program attached and its state alive.
+//! One router's or guard's folder in the BPF file system, which keeps its program attached and its state alive.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -10,18 +10,18 @@ use aya::maps::MapInfo;
 use nix::mount::{MsFlags, mount};
 use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
 
-use super::maps::{PINNED, PinnedMap};
+use super::maps::PinnedMap;
 use super::{XdpError, egress, link};
 
 const USUAL_MOUNT: &str = "/sys/fs/bpf";
-const LINK_PREFIX: &str = "xdp_link_";
+pub(super) const LINK_PREFIX: &str = "xdp_link_";
 
-/// The pins of one router.
+/// The pins of one router or guard.
 pub struct Pins {
-    dir: PathBuf,
+    pub(super) dir: PathBuf,
 }
 
-fn at(path: &Path) -> impl Fn(io::Error) -> XdpError {
+pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> XdpError {
     move |cause| XdpError::Pin { path: path.to_owned(), cause }
 }
 
@@ -60,7 +60,7 @@ impl Pins {
         Ok(path)
     }
 
-    fn map_path(&self, map: &PinnedMap) -> PathBuf {
+    pub(super) fn map_path(&self, map: &PinnedMap) -> PathBuf {
         self.dir.join(format!("map_{}_v{}", map.name, map.version))
     }
 
@@ -68,7 +68,7 @@ impl Pins {
         self.dir.join(format!("{LINK_PREFIX}{device}"))
     }
 
-    fn entries(&self, prefix: &str) -> Result<Vec<PathBuf>, XdpError> {
+    pub(super) fn entries(&self, prefix: &str) -> Result<Vec<PathBuf>, XdpError> {
         let entries = match fs::read_dir(&self.dir) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(at(&self.dir))?,
@@ -95,46 +95,60 @@ impl Pins {
     }
 
     pub(crate) fn detach(&self, device: u32) -> Result<(), XdpError> {
-        egress::detach(device);
+        egress::ROUTER.detach(device);
         let pin = self.link_path(device);
         link::detach(&pin).map_err(at(&pin))
     }
 
     /// Removes the maps of other layout versions, once no program of ours uses them.
-    pub(crate) fn remove_old_maps(&self) -> Result<(), XdpError> {
+    pub(crate) fn remove_old_maps(&self, current: &[PinnedMap]) -> Result<(), XdpError> {
         let mut old = self.entries("map_")?;
-        old.retain(|pin| PINNED.iter().all(|map| self.map_path(map) != *pin));
+        old.retain(|pin| current.iter().all(|map| self.map_path(map) != *pin));
         old.iter().try_for_each(|pin| fs::remove_file(pin).map_err(at(pin)))
     }
 
-    /// Detaches the router from every device and removes its state. Returns how many devices it was on.
-    pub fn remove(&self) -> Result<usize, XdpError> {
-        let links = self.live_links()?;
-        links.keys().try_for_each(|&device| self.detach(device))?;
-        match fs::remove_dir_all(&self.dir) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(at(&self.dir)(error)),
-            _ => Ok(links.len()),
+    /// Keeps everybody else from moving links until the file is closed. There is none if nothing was ever pinned.
+    pub(crate) fn lock(&self) -> Result<Option<File>, XdpError> {
+        let root = self.dir.parent().unwrap_or(&self.dir);
+        match File::open(root) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            file => file.and_then(|file| file.lock().map(|()| Some(file))).map_err(at(root)),
         }
     }
 
-    /// Removes the state unless the router is attached somewhere.
-    pub(crate) fn remove_if_detached(&self) -> Result<(), XdpError> {
-        if self.live_links()?.is_empty() { self.remove().map(drop) } else { Ok(()) }
+    /// Detaches the router or guard from every device and removes its state. Returns how many devices it was on.
+    pub fn remove(&self) -> Result<usize, XdpError> {
+        if !self.dir.try_exists().map_err(at(&self.dir))? {
+            return Ok(0);
+        }
+        let _lock = self.lock()?;
+        let claims = self.claims()?;
+        claims.iter().try_for_each(|&device| self.disclaim(device))?;
+        let links = self.live_links()?;
+        links.keys().try_for_each(|&device| self.release(device))?;
+        match fs::remove_dir_all(&self.dir) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(at(&self.dir)(error)),
+            _ => Ok(claims.len() + links.len()),
+        }
     }
 
-    /// Removes the pins of other routers whose every device is gone, as when their network namespace was deleted.
+    /// Removes the state unless the program is attached somewhere.
+    pub(crate) fn remove_if_detached(&self) -> Result<(), XdpError> {
+        if self.live_links()?.is_empty() && self.claims()?.is_empty() { self.remove().map(drop) } else { Ok(()) }
+    }
+
+    /// Everybody else's folders under the same root.
+    pub(super) fn others(&self) -> impl Iterator<Item = Self> {
+        let entries = self.dir.parent().and_then(|root| fs::read_dir(root).ok()).into_iter().flatten().flatten();
+        entries.map(|entry| Self { dir: entry.path() }).filter(|other| other.dir != self.dir)
+    }
+
+    /// Removes the pins of others whose every device is gone, as when their network namespace was deleted.
     /// Nothing else would ever free their memory.
     pub(crate) fn remove_orphans(&self) {
-        let neighbours = self.dir.parent().and_then(|root| fs::read_dir(root).ok());
-        for other in neighbours.into_iter().flatten().flatten().map(|entry| Self { dir: entry.path() }) {
-            let links = other.entries(LINK_PREFIX).unwrap_or_default();
-            if other.dir != self.dir
-                && !links.is_empty()
-                && links.iter().all(|pin| matches!(link::device(pin), Ok(None)))
-            {
-                // Another router that is starting may be at the same work.
-                let _ = other.remove();
-            }
+        let _lock = self.lock();
+        for orphan in self.others().filter(Self::is_orphan) {
+            let _ = fs::remove_dir_all(&orphan.dir);
         }
     }
 }

@@ -64,7 +64,12 @@ impl Instance {
         let (role, id) = match &config.gateway {
             _ if config.has_router() => ("router", config.general.id.clone()),
             Some(gateway) => ("gateway", gateway.device.clone()),
-            None => ("role", services::configured(config).next().map(|kind| kind.name).unwrap_or_default().to_owned()),
+            None => {
+                // A role with pins gives the name, so that it finds them again after another role is added.
+                let names = services::configured(config).map(|kind| kind.name);
+                let name = names.min_by_key(|&name| (name != "guard", name != "signer"));
+                ("role", name.unwrap_or_default().to_owned())
+            }
         };
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
         let escaped = id.bytes().map(|byte| if plain(byte) { char::from(byte).into() } else { format!("%{byte:02x}") });
@@ -84,6 +89,11 @@ impl Instance {
 
     pub fn pins(&self) -> Pins {
         Pins::new(&self.pin_dir, &self.name)
+    }
+
+    /// The pins of its guard and signer.
+    pub fn guard_pins(&self) -> Pins {
+        Pins::new(&self.pin_dir, &format!("{}-piskes", self.name))
     }
 
     /// An XDP program that an earlier agent left would take this router's packets before any socket does.
