@@ -68,14 +68,17 @@ pub async fn run(roles: Roles, options: Options) -> anyhow::Result<()> {
     let _lock = instance.lock()?;
     let control = control::Listener::bind(&instance)?;
 
+    // A router serves the metrics of every role.
+    let metrics = roles.router.is_none().then(|| http::Metrics::bind(&roles.config)).transpose()?.flatten();
     let mut services = Services::start(&roles)?;
+    metrics.map(|metrics| metrics.serve(services.running())).transpose()?;
     let prepared = OptionFuture::from(roles.router.map(|setup| Router::prepare(setup, options))).await.transpose()?;
     // The gateway starts first because it leaves nothing behind if the router then fails.
     let offset = roles.config.agent.clock_offset;
     let gateway =
         OptionFuture::from(roles.gateway.map(async |(config, supply)| Gateway::start(&config, supply, offset).await));
     let mut gateway = gateway.await.transpose()?;
-    let router = OptionFuture::from(prepared.map(|prepared| Router::start(prepared, &instance, log)));
+    let router = OptionFuture::from(prepared.map(|prepared| Router::start(prepared, &instance, log, services.running())));
     let mut router = router.await.transpose()?;
     tracing::info!(id = instance.id(), "ready");
 

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Engine;
 use super::log::LogControl;
+use super::services::Running;
 use crate::config::Setup;
 
 pub struct Observed {
@@ -24,6 +25,8 @@ pub struct Observed {
     pub workers: Workers,
     pub reloads: Mutex<Reloads>,
     pub log: LogControl,
+    /// The other roles, which share the router's `/metrics`.
+    pub services: Running,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

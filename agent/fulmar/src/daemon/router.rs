@@ -16,6 +16,7 @@ use fulmar_router::next_hops::WantedHosts;
 use super::log::LogControl;
 use super::observed::Observed;
 use super::plan::Plan;
+use super::services::Running;
 use super::{Engine, Instance, Options, Status, http};
 use crate::config::Setup;
 
@@ -43,6 +44,7 @@ impl Router {
         (plan, mut kernel): (Plan, Kernel),
         instance: &Instance,
         log: LogControl,
+        services: Running,
     ) -> anyhow::Result<Self> {
         let options = plan.options;
         let hosts = Arc::new(WantedHosts::default());
@@ -69,7 +71,7 @@ impl Router {
         let workers =
             Workers::start(&tables, sockets, queues, data_threads, &(Arc::clone(&slow_path) as Arc<dyn Handler>))?;
         let (engine, setup, reloads) = (options.engine, ArcSwap::new(Arc::clone(&plan.setup)), Default::default());
-        let observed = Arc::new(Observed { engine, setup, tables, bfd, slow_path, workers, reloads, log });
+        let observed = Arc::new(Observed { engine, setup, tables, bfd, slow_path, workers, reloads, log, services });
         http::serve(&observed)?;
 
         let mut router = Self { plan, kernel, hosts, xdp, observed };

@@ -15,6 +15,25 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
 use super::observed::Observed;
+use super::services::Running;
+use crate::config::Config;
+
+/// `metrics.prometheus` of an agent that has no router.
+pub struct Metrics(std::net::TcpListener);
+
+impl Metrics {
+    /// Binds the address, if one is configured.
+    pub fn bind(config: &Config) -> anyhow::Result<Option<Self>> {
+        let address = &config.metrics.prometheus;
+        let listener = (!address.is_empty()).then(|| server::bind(address)).transpose();
+        Ok(listener.with_context(|| format!("cannot listen on {address} (metrics.prometheus)"))?.map(Self))
+    }
+
+    /// Serves `/metrics` until the process ends.
+    pub fn serve(self, services: Running) -> std::io::Result<()> {
+        server::spawn(self.0, Router::new().route("/metrics", get(metrics::scrape_services)).with_state(services))
+    }
+}
 
 /// Binds the addresses that are configured, and serves them until the process ends.
 pub fn serve(observed: &Arc<Observed>) -> anyhow::Result<()> {

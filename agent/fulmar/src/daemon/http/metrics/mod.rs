@@ -17,6 +17,7 @@ use prometheus::process_collector::ProcessCollector;
 use self::page::{Labels, Page};
 use super::{Observed, internal_error};
 use crate::config::Setup;
+use crate::daemon::services::{Metric, Running};
 
 /// The router at one moment.
 struct Reading {
@@ -36,14 +37,34 @@ struct LinkReading {
 }
 
 pub async fn scrape(State(observed): State<Arc<Observed>>) -> Response {
-    let typed = |text| ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response();
     render(&observed).map_or_else(internal_error, typed)
+}
+
+pub async fn scrape_services(State(services): State<Running>) -> Response {
+    finish(Page::default(), &services).map_or_else(internal_error, typed)
+}
+
+fn typed(text: String) -> Response {
+    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response()
 }
 
 fn render(observed: &Observed) -> anyhow::Result<String> {
     let (reading, mut page) = (Reading::take(observed)?, Page::default());
     upstream::write(&mut page, &reading, observed)?;
     own::write(&mut page, &reading, observed)?;
+    finish(page, &observed.services)
+}
+
+/// Adds what an agent has with or without a router.
+fn finish(mut page: Page, services: &Running) -> anyhow::Result<String> {
+    let roles = services.keys().map(|name| (Labels::default().with("role", name), 1));
+    page.gauge("fulmar_role_info", "Always 1, for each role beside the router and the gateway.", roles)?;
+    for Metric { name, help, is_counter, series } in services.values().flat_map(|service| service.metrics()) {
+        let series = series.into_iter().map(|(labels, count)| {
+            (labels.into_iter().fold(Labels::default(), |all, (name, value)| all.with(name, value)), count)
+        });
+        if is_counter { page.counter(name, help, series) } else { page.gauge(name, help, series) }?;
+    }
     page.append(&ProcessCollector::for_self().collect())?;
     Ok(page.into_text())
 }
