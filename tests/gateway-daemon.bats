@@ -15,6 +15,7 @@ setup() {
 }
 
 # start_gateway HOST SITE PEER PEER_SITE: site N is 192.168.N.0/24, and all that it sends is reserved.
+# With $with_drkey set, it has keys from its daemon.
 start_gateway() {
 	cat >"$1.toml" <<-END
 		agent = { state_dir = "$PWD/$1.state", runtime_dir = "$PWD/$1.run" }
@@ -28,6 +29,11 @@ start_gateway() {
 		address = "$(fulmar lab address "$3" --port 30256)"
 		prefixes = ["192.168.$4.0/24"]
 		reserve = [{}]
+	END
+	[[ ! ${with_drkey:-} ]] || cat >>"$1.toml" <<-END
+		[keys]
+		as = "$(scion_address "$1" | cut -d , -f 1)"
+		daemon = "$(daemon_address "$1")"
 	END
 	background "$1" "$1.log" fulmar run --config "$1.toml"
 }
@@ -60,7 +66,11 @@ pings_return() { on alice ping -c 20 -i 0.02 -W 5 192.168.2.1 | grep ' 20 receiv
 	grant_all first 2mbit
 	start_gateways
 	eventually grep 'SCION daemon at .* Connection refused' alice.log
-	both_are '.state == "unreachable" and .path == null'
+	both_are '.state == "unreachable" and .path == null and .authentication == "off"'
+	grep "can forge the peer's packets" alice.log
+	echo 'authentication = "required"' | cat alice.toml - >keyless.toml
+	run -2 fulmar check --config keyless.toml
+	[[ $output == *"gateway.peers.bob.authentication: it needs keys"* ]]
 
 	start_services
 	await_both '.state == "reserved" and .reserved_bps == 2016000'
@@ -70,7 +80,8 @@ pings_return() { on alice ping -c 20 -i 0.02 -W 5 192.168.2.1 | grep ' 20 receiv
 	for router in a core b; do (($(counted $router reserved) >= 40)); done
 }
 
-@test "a newly granted reservation takes over with no ping lost" {
+@test "with keys from upstream's daemons they authenticate, and a new grant takes over with no ping lost" {
+	with_drkey=1
 	start_services
 	grant_all first 2mbit
 	start_gateways
@@ -86,6 +97,7 @@ pings_return() { on alice ping -c 20 -i 0.02 -W 5 192.168.2.1 | grep ' 20 receiv
 
 	diff <(seq "$last") <(grep -Po 'bytes from.* icmp_seq=\K\d+' ping.log | sort -n | head -n "$last")
 	both_are '.state == "reserved" and .renewals > 0 and .sent.best_effort == 0'
+	both_are '.authentication == "required" and .unverified == 0'
 }
 
 @test "with upstream's router in one AS, the gateways fall back and name it" {
