@@ -17,7 +17,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         if Command::new("clang-19").arg("--version").output().is_ok() { "clang-19" } else { "clang" }.to_owned()
     });
 
-    for name in ["xdp", "bench"] {
+    for name in ["xdp", "guard", "bench"] {
         compile_for_bpf(&clang, &sources, name, &out)?;
     }
 
@@ -25,11 +25,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     for flag in FLAGS {
         native.flag(flag);
     }
-    native.compiler(&clang).opt_level(2).include(&sources).file(sources.join("native.c")).try_compile("pipeline")?;
+    native.files(["native.c", "guard_native.c"].map(|name| sources.join(name)));
+    native.compiler(&clang).opt_level(2).include(&sources).try_compile("pipeline")?;
 
     bindgen::builder()
         .header(sources.join("native.h").to_string_lossy())
-        .allowlist_file(".*/(native|tables|job|verdict)\\.h")
+        .header(sources.join("piskes/native.h").to_string_lossy())
+        .allowlist_file(".*/(native|tables|job|verdict|reasons)\\.h")
         .prepend_enum_name(false)
         .derive_debug(false)
         .generate()?

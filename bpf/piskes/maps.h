@@ -62,7 +62,7 @@ struct {
 /* The agent's note of which service has each slot. */
 struct {
 	ARRAY(ARRAY, u64[3], GUARD_SLOTS, 0);
-} guard_slots SEC(".maps");
+} service_slots SEC(".maps");
 
 struct {
 	ARRAY(PERCPU_ARRAY, struct host_key_part, GUARD_CACHE_PARTS, 0);

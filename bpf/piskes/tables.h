@@ -20,6 +20,12 @@ enum guard_limits {
 
 _Static_assert((int)GUARD_REASON_COUNT <= (int)GUARD_REASON_SLOTS, "the counters have no room for this reason");
 
+enum guard_action {
+	GUARD_DISCARD,
+	GUARD_DELIVER,
+	GUARD_ANSWER, /* the frame has become a reply to its sender */
+};
+
 /* ---- The wire. ---- */
 
 #define TRAILER_MAGIC 0x314b5350 /* "PSK1", as it lies in memory */
@@ -82,10 +88,9 @@ struct guard_config {
 	u64 generation; /* of the secrets and the owners; cache entries of another one are void */
 	u64 hash_key[5];
 	u32 signer_as; /* network order */
-	u8 has_services;
 	u8 has_destinations;
 	u8 has_owners;
-	u8 unused;
+	u8 unused[2];
 	struct epoch_secret secrets[GUARD_SECRETS];
 	struct service services[GUARD_SLOTS];
 	u8 ports[1 << 16]; /* by port in network order: the slot of the first service */
@@ -102,10 +107,11 @@ enum scope {
 	SCOPE_SOURCE,
 	SCOPE_AS, /* the address begins with the AS */
 	SCOPE_EXEMPT,
-	SCOPE_DESTINATION, /* the port is in network order; zero is any */
+	SCOPE_DESTINATION,     /* the port is in network order; zero is any */
+	SCOPE_ANY_DESTINATION, /* all of their prefixes, whatever the port */
 };
 
-/* IPv4 has scopes of its own in neither trie, so the agent keeps ::/0 from covering ::ffff:0:0/96. */
+/* Both families share a scope, so the agent keeps ::/0 from covering IPv4 with a RULE_ABSENT. */
 struct trie_key {
 	u32 bits;
 	u32 scope;
@@ -216,8 +222,9 @@ struct guard_scratch {
 	u8 slot;
 	u8 reason;
 	u8 has_trailer;
+	u8 derived;	 /* the key missed the cache */
 	u8 hardware_aes; /* native only */
-	u8 unused[4];
+	u8 unused[3];
 	struct aes_key level1;
 	struct host_key candidate;
 	u8 payload[MAX_PACKET_LEN + 16];

@@ -6,6 +6,7 @@
 pub mod bench;
 pub mod clock;
 mod counters;
+pub mod guard;
 pub mod kernel;
 mod native;
 mod settings;

@@ -49,6 +49,7 @@ impl Pins {
     /// Takes this guard off a device, whoever holds its link.
     pub(crate) fn disclaim(&self, device: u32) -> Result<(), XdpError> {
         super::egress::GUARD.detach(device);
+        crate::guard::segmenter::detach(device);
         if self.holds(device) {
             let pin = self.link_path(device);
             link::detach(&pin).map_err(at(&pin))?;

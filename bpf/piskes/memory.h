@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+/* The guard's tables in the native build. It has no signing half, so it notes no flows. piskes/maps.h is its twin. */
+#pragma once
+
+#include "piskes/native.h"
+
+typedef struct guard_env env_t;
+
+#include "platform/cpu.h"
+
+#define env_now(env)			  ((env)->now)
+#define env_guard_meters(env)		  ((env)->meters)
+#define env_guard_counters(env, slot)	  (&(env)->counters[slot])
+#define env_host_keys(env, part)	  (&(env)->caches->keys[part])
+#define env_replay_mask(env)		  ((env)->replay_mask)
+#define env_replay_cell(env, index)	  (&(env)->replays[index])
+#define env_longest_match(env, trie, key) ((env)->longest_match((env)->maps, trie, key))
+#define env_client_key(env, id)		  ((env)->client_key((env)->maps, id))
+#define env_verified_flow(env, flow)	  NULL
+#define env_unsigned_flow(env, flow)	  NULL
+#define env_note_flow(env, flow, note)	  ((void)0)
+
+/* Here it gives the whole block. */
+#define aes_expand_and_encrypt aes_expand_and_mac

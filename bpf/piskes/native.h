@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+/* The interface to Rust of the guard's native build. Rust's view of this file is generated. */
+#pragma once
+
+#include "tables.h"
+
+struct guard_caches {
+	struct host_key_part keys[GUARD_CACHE_PARTS];
+	struct guard_scratch scratch;
+};
+
+/* What BPF has in tries and hash maps, the caller keeps in `maps`. A lookup gives NULL for nothing. */
+struct guard_env {
+	const struct guard_config *config;
+	struct guard_meters *meters;
+	struct guard_counters *counters; /* GUARD_SLOTS of them */
+	struct guard_caches *caches;
+	u64 *replays;
+	void *maps;
+	const struct rule *(*longest_match)(void *maps, u32 trie, const struct trie_key *key);
+	const struct aes_key *(*client_key)(void *maps, const struct client_key_id *id);
+	u64 now; /* monotonic ns */
+	u8 *data;
+	u32 len;
+	u32 replay_mask;
+};
+
+/* Leaves its reason in scratch. May shorten env->len. */
+enum guard_action fulmar_guard_frame(struct guard_env *env);
+
+/* NULL for a number that is no reason. */
+const char *fulmar_guard_reason_name(u32 reason);
+bool fulmar_guard_reason_refuses(u32 reason);
