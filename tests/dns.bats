@@ -16,17 +16,6 @@ setup_file() {
 	start_key_server skeys1
 	start_nsd server 5353 127.0.0.1 ::1
 	start_nsd skeys1
-	at server nft -f - <<-EOT
-		table inet seen {
-			set ip4 { type ipv4_addr . inet_proto; flags dynamic; }
-			set ip6 { type ipv6_addr . inet_proto; flags dynamic; }
-			chain input {
-				type filter hook input priority 0;
-				th dport 5353 add @ip4 { ip saddr . meta l4proto }
-				th dport 5353 add @ip6 { ip6 saddr . meta l4proto }
-			}
-		}
-	EOT
 	serve </dev/null
 	write_config client <<-EOT
 		[dns]
@@ -92,19 +81,31 @@ capture() {
 }
 
 @test "the name server sees the client's address, signed or not, over UDP and TCP" {
-	local family transport
+	local family transport node
+	start server seen tcpdump -Z root --immediate-mode -lnqi lo dst port 5353
+	eventually grep -q listening seen.log
 	for transport in +notcp +tcp; do
 		resolves client $over4 $transport
 		resolves client $over6 $transport
 		for family in ip4 ip6; do resolves outsider "$($family server)" $transport; done
 	done
 	for family in ip4 ip6; do
-		at server nft list set inet seen $family >sources
-		for transport in udp tcp; do
-			grep -F "$($family client) . $transport" sources
-			grep -F "$($family outsider) . $transport" sources
+		for node in client outsider; do
+			for transport in UDP tcp; do eventually grep " $($family $node)\\.[0-9]* > .*: $transport" seen.log; done
 		done
 	done
+	stop seen
+}
+
+@test "the server's own machine is answered, and the network cannot reach the proxy's inner socket" {
+	local port
+	for port in $(at server ss --no-header -4lun | sed -n 's/.* 0\.0\.0\.0:\([0-9]\+\) .*/\1/p'); do
+		echo stray | at outsider socat -u - "UDP:$(ip4 server):$port"
+	done
+	[[ $port ]]
+	resolves server "$(ip4 server)"
+	resolves server "$(ip6 server)"
+	counted server unexpected '== 0'
 }
 
 @test "an answer too large for UDP comes by TCP" {

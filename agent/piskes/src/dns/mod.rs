@@ -3,6 +3,7 @@
 mod batch;
 mod config;
 mod gate;
+mod keys;
 mod message;
 mod option;
 mod pending;

@@ -7,11 +7,13 @@ use std::net::{SocketAddr, UdpSocket};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use arc_swap::ArcSwap;
 use fulmar_keys::drkey::{Epoch, KeyId, KeySource, KeyUnavailable};
 use fulmar_wire::{ClockOffset, UnixTime};
 use serde::Serialize;
 use tokio::sync::mpsc;
 
+use super::keys::Current;
 use super::reason::Counters;
 use super::stream::Relay;
 use super::worker::Worker;
@@ -45,7 +47,7 @@ struct Proxy {
 /// Every proxy of a [`Config`].
 pub struct Proxies {
     proxies: Vec<Proxy>,
-    keys: Arc<dyn KeySource>,
+    keys: Arc<Current>,
     gate: Arc<Gate>,
     clock_offset: ClockOffset,
     idle: Mutex<(Vec<Worker>, Vec<Relay>)>,
@@ -69,7 +71,7 @@ fn route_back(name_server: SocketAddr, table: u32) -> io::Result<()> {
 impl Proxies {
     /// Binds the sockets and adds the routes of a table that has been validated.
     pub fn open(config: &Config, keys: Arc<dyn KeySource>, clock_offset: ClockOffset) -> Result<Self, DnsError> {
-        let gate = Arc::<Gate>::default();
+        let (gate, keys) = (Arc::<Gate>::default(), Arc::new(Current(ArcSwap::from_pointee(keys))));
         let mut all =
             Self { proxies: Vec::new(), keys: keys.clone(), gate: gate.clone(), clock_offset, idle: Mutex::default() };
         for proxy in &config.verify {
@@ -126,6 +128,15 @@ impl Proxies {
     /// Limits the verified queries of each AS.
     pub fn set_rates(&self, rates: Rates) {
         self.gate.set_rates(rates);
+    }
+
+    /// Takes keys from this source from now on, if it is of the same AS.
+    pub fn set_keys(&self, keys: Arc<dyn KeySource>) -> Result<(), DnsError> {
+        if keys.local_as() != self.keys.local_as() {
+            return Err(DnsError::Config { key: "keys.as".into(), rule: "it has changed, which takes a restart" });
+        }
+        self.keys.0.store(Arc::new(keys));
+        Ok(())
     }
 
     /// Serves, and keeps the keys at hand, until a thread or a listener fails.

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use rtnetlink::RouteMessageBuilder;
 use rtnetlink::packet_route::route::{RouteScope, RouteType};
 use rtnetlink::packet_route::rule::{RuleAction, RuleAttribute, RulePortRange};
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, SockFilter, Socket, Type};
 
 /// Room for a burst. The kernel cuts it to `net.core.rmem_max`.
 const RECEIVE_BUFFER: usize = 4 << 20;
@@ -14,6 +14,14 @@ const BACKLOG: i32 = 1024;
 const LOOPBACK_INDEX: u32 = 1;
 /// Just after the rule of the local table.
 const RULE_PRIORITY: u32 = 53;
+
+/// Keeps the network from filling a socket's buffer. Binding to the device would lose answers to local clients.
+const FROM_LOOPBACK: [SockFilter; 4] = [
+    SockFilter::new((libc::BPF_LD | libc::BPF_ABS) as u16, 0, 0, (libc::SKF_AD_OFF + libc::SKF_AD_IFINDEX) as u32),
+    SockFilter::new((libc::BPF_JMP | libc::BPF_JEQ) as u16, 0, 1, LOOPBACK_INDEX),
+    SockFilter::new(libc::BPF_RET as u16, 0, 0, u32::MAX),
+    SockFilter::new(libc::BPF_RET as u16, 0, 0, 0),
+];
 
 pub(super) fn open(family: SocketAddr, kind: Type) -> io::Result<Socket> {
     Socket::new(Domain::for_address(family), kind.nonblocking(), None)
@@ -55,6 +63,7 @@ pub(super) fn to_server(server: SocketAddr) -> io::Result<UdpSocket> {
 pub(super) fn to_name_server(name_server: SocketAddr) -> io::Result<UdpSocket> {
     let socket = udp(name_server)?;
     make_transparent(&socket, name_server)?;
+    socket.attach_filter(&FROM_LOOPBACK)?;
     socket.bind(&SocketAddr::new(anywhere(name_server), 0).into())?;
     Ok(socket.into())
 }

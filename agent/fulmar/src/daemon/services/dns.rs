@@ -58,6 +58,7 @@ impl Service for Dns {
 
     fn reload(&self, roles: &Roles) -> anyhow::Result<()> {
         ensure!(*table(roles)? == self.config, "[dns] has changed, which takes a restart");
+        self.proxies.set_keys(roles.drkeys()?)?;
         self.proxies.set_rates(rates(roles));
         Ok(())
     }
