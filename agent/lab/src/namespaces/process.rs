@@ -51,6 +51,13 @@ pub(super) fn log_tail(log: &Path) -> String {
     lines[lines.len().saturating_sub(LOG_LINES_IN_ERROR)..].join("\n")
 }
 
+/// A thread that ends leaves its namespace first, and closes its sockets and devices afterwards.
+fn has_live_thread(pid: Pid) -> bool {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let mut stats = threads.filter_map(|thread| fs::read_to_string(thread.path().join("stat")).ok());
+    stats.any(|stat| stat.rsplit_once(") ").is_some_and(|(_, state)| !state.starts_with(['Z', 'X'])))
+}
+
 /// Sends a signal to a process of a namespace, and waits until it has ended.
 pub(super) fn end(netns: &Netns, pid: Pid, signal: Signal) -> Result<(), Error> {
     match kill(pid, signal) {
@@ -58,7 +65,7 @@ pub(super) fn end(netns: &Netns, pid: Pid, signal: Signal) -> Result<(), Error> 
         sent => sent.doing(format_args!("signal process {pid}"))?,
     }
     let started = Instant::now();
-    while netns.holds(pid) {
+    while netns.holds(pid) || has_live_thread(pid) {
         if started.elapsed() > PATIENCE {
             return Err(Error::Unstoppable(pid));
         }
