@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use fulmar_wire::Bandwidth;
+use fulmar_piskes::guard;
+use fulmar_wire::{Bandwidth, UnixTime};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::config::{Config, ConfigArg};
@@ -37,6 +39,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     for (name, service) in &status.services {
         begin()?;
+        if let Some(guard) = guard::Status::deserialize(service).ok().filter(|_| name == "guard") {
+            print_guard(guard)?;
+            continue;
+        }
         output::table([name.to_uppercase().replace('_', " ").as_str(), "VALUE"], leaves("", service))?;
     }
     Ok(())
@@ -86,6 +92,43 @@ fn print_gateway(status: fulmar_gateway::Status) -> anyhow::Result<()> {
         }
     }
     Ok(print_counts("REFUSED", status.refused)?)
+}
+
+fn print_guard(status: guard::Status) -> anyhow::Result<()> {
+    let mut out = io::stdout();
+    let devices = status.devices.iter().map(|device| {
+        format!("{} ({}{})", device.name, device.mode, if device.behind_router { ", behind the router" } else { "" })
+    });
+    let devices = Vec::from_iter(devices).join(", ");
+    writeln!(out, "guard on {}\n", if devices.is_empty() { "NO DEVICE" } else { &devices })?;
+    let rows = status.services.into_iter().map(|(name, service)| {
+        let count = |reason| service.reasons.get(reason).copied().unwrap_or(0).to_string();
+        let listen = Vec::from_iter(service.listen.iter().map(ToString::to_string)).join(" ");
+        let policy = format!("{:?}", service.unsigned).to_lowercase();
+        let refused = format!("{}{}", service.refused, if service.report_only { " (only reported)" } else { "" });
+        [name, listen, policy, count("verified"), count("unsigned_passed"), refused]
+    });
+    output::table(["SERVICE", "LISTENS ON", "POLICY", "VERIFIED", "PASSED UNSIGNED", "REFUSED"], rows)?;
+    print_counts("REASON", status.reasons)?;
+    writeln!(out)?;
+    if let Some(end) = status.keys.valid_until {
+        writeln!(out, "Its secret values last until {}.", UnixTime::from_secs(end.into()))?;
+    }
+    if let Some(rpki) = &status.rpki {
+        writeln!(out, "It has {} records of ownership, read at {}.", rpki.records, UnixTime::from_secs(rpki.read_at))?;
+    }
+    let servers = status.keys.source.servers.into_iter();
+    let troubles = [
+        ("NO SECRET VALUE".to_owned(), status.keys.problem),
+        ("EXPORT REFUSED".to_owned(), status.rpki.and_then(|rpki| rpki.last_error)),
+        ("TROUBLE".to_owned(), status.trouble),
+    ];
+    for (what, cause) in
+        troubles.into_iter().chain(servers.map(|it| (format!("KEY SERVER {}", it.address), it.problem)))
+    {
+        cause.map_or(Ok(()), |cause| writeln!(out, "{what}: {}", cause.replace(char::is_control, " ")))?;
+    }
+    Ok(())
 }
 
 fn print_counts(heading: &str, counts: BTreeMap<String, u64>) -> io::Result<()> {

@@ -49,6 +49,10 @@ pub struct Config {
     pub keys: Option<fulmar_piskes::client::KeysConfig>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_server: Option<fulmar_piskes::server::Config>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guard: Option<fulmar_piskes::guard::Config>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signer: Option<fulmar_piskes::signer::Config>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -250,6 +254,7 @@ impl Config {
             .chain(&mut self.agent.runtime_dir)
             .chain(self.chain.iter_mut().flat_map(fulmar_chain::Config::paths_mut))
             .chain(self.issuer.iter_mut().flat_map(fulmar_hummingbird::selling::Config::paths_mut))
+            .chain(self.guard.iter_mut().flat_map(fulmar_piskes::guard::Config::paths_mut))
             .chain(self.keys.iter_mut().flat_map(fulmar_piskes::client::KeysConfig::paths_mut))
             .chain(self.key_server.iter_mut().flat_map(fulmar_piskes::server::Config::paths_mut))
             .chain(

@@ -4,3 +4,6 @@ mod rpki;
 mod cache;
 mod client;
 mod dns;
+mod guard;
+mod signer;
+mod server;

@@ -1,9 +1,12 @@
 //! The roles beside the router and the gateway. Each has a module here, and a thread of its own when it runs.
 
 mod dns;
+mod engine;
+mod guard;
 mod issuer;
 mod key_server;
 mod metric;
+mod signer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +20,7 @@ pub use self::metric::Metric;
 use crate::config::{Config, Roles};
 
 /// Every such role, in the order in which they start.
-const KINDS: &[Kind] = &[issuer::KIND, key_server::KIND, dns::KIND];
+const KINDS: &[Kind] = &[issuer::KIND, key_server::KIND, dns::KIND, guard::KIND, signer::KIND];
 
 /// How the daemon finds, checks and starts a role.
 pub struct Kind {
