@@ -19,6 +19,10 @@ type Failure = Box<dyn Error + Send + Sync>;
 const PROGRAM: &str = "fulmar_segments";
 /// The most that a veth takes, so that the device's own MTU is the only one that counts.
 const MTU: u32 = 65_535;
+/// The kernel refuses a limit that its longest TCP header would fill.
+const LEAST_GSO_SIZE: u32 = 512;
+/// Recent kernels refuse a limit that leaves no room for their largest TCP header.
+const GSO_MAX_SIZE: u32 = 512;
 
 /// The end that packets enter, and the end that their pieces leave.
 fn names(device: u32) -> [String; 2] {
@@ -65,7 +69,7 @@ async fn create(handle: &Handle, names: &[String; 2]) -> Result<[u32; 2], Failur
         // A kernel without IPv6 refuses this, and makes no address either.
         let _ = handle.link().set(quiet.build()).execute().await;
         // The kernel splits whatever is more than a device takes. A guest's packets state a size, but no count.
-        let limits = [LinkAttribute::GsoMaxSegs(1), LinkAttribute::GsoMaxSize(1)];
+        let limits = [LinkAttribute::GsoMaxSegs(1), LinkAttribute::GsoMaxSize(GSO_MAX_SIZE)];
         let splitting = limits.into_iter().fold(change(), |link, limit| link.append_extra_attribute(limit));
         handle.link().set(splitting.mtu(MTU).arp(false).multicast(false).up().build()).execute().await?;
     }
