@@ -57,7 +57,8 @@ pub(super) fn build(lab: &Lab, ases: &[PlainAs], interrupt: &Interrupt) -> Resul
         .within(|| SYSCTLS.iter().try_for_each(|(name, value)| fs::write(format!("/proc/sys/net/ipv4/{name}"), value)))
         .doing("make the lab's internet forward")?;
     for PlainAs { name: bridge, router, hosts, .. } in ases {
-        internet.run("ip", ["link", "add", "name", bridge.as_str(), "type", "bridge"])?;
+        // With snooping, the bridge would send its hosts IGMP.
+        internet.run("ip", ["link", "add", "name", bridge.as_str(), "type", "bridge", "mcast_snooping", "0"])?;
         Device { netns: &internet, name: bridge.to_string() }.bring_up((*router).into())?;
         for (host, ip) in hosts {
             interrupt.check()?;
