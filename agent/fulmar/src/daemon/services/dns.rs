@@ -23,8 +23,14 @@ fn table(roles: &Roles) -> anyhow::Result<&Config> {
 }
 
 /// The guard cannot tell whether an option is true, so its rates for each AS are applied here.
-fn rates(_roles: &Roles) -> Rates {
-    Rates::default()
+fn rates(roles: &Roles) -> Rates {
+    let (Some(guard), Some(dns)) = (&roles.config.guard, &roles.config.dns) else { return Rates::default() };
+    let rules = guard.rules(|address| dns.verifies(address));
+    if !rules.iter().any(|service| service.dns_proxy && !service.report_only) {
+        return Rates::default();
+    }
+    let by_as = guard.as_rates.iter().map(|(asn, &rate)| (asn.0, rate.into())).collect();
+    Rates { default: guard.as_rate.map(u64::from), by_as }
 }
 
 fn check(roles: &Roles) -> anyhow::Result<()> {
