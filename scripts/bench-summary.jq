@@ -63,5 +63,6 @@ def rig: {
   flood: $flood[0],
   gateway: $gateway[0],
   guard: $guard[0],
+  key_server: $keys[0],
   market: $market[0]
 }

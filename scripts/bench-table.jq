@@ -48,4 +48,5 @@ def checks($title):
 (.flood | values | checks("Under a flood")),
 (.gateway | values | checks("Ordinary programs")),
 (.guard | values | checks("Signer and guard")),
+(.key_server | values | checks("A key server")),
 (.market | values | checks("The market"))

@@ -136,7 +136,8 @@ pub(super) fn load_key(path: &Path) -> Result<PrivateKeyDer<'static>, FileError>
 pub(super) fn blocks(path: &Path, label: &str) -> Result<Vec<Vec<u8>>, FileError> {
     let text = Zeroizing::new(file::read_text(path, FILE_LIMIT)?);
     // The parser's error can quote a byte of a key.
-    let all = pem::parse_many(text.as_bytes()).map_err(|_| invalid(path, "PEM file", "a block is damaged"))?;
+    let all = pem::parse_many(text.as_bytes()).ok().filter(|all| all.len() == text.matches("-----BEGIN ").count());
+    let all = all.ok_or_else(|| invalid(path, "PEM file", "a block is damaged or cut short; copy the file again"))?;
     Ok(all.into_iter().filter(|block| block.tag().ends_with(label)).map(pem::Pem::into_contents).collect())
 }
 
