@@ -19,8 +19,6 @@ type Failure = Box<dyn Error + Send + Sync>;
 const PROGRAM: &str = "fulmar_segments";
 /// The most that a veth takes, so that the device's own MTU is the only one that counts.
 const MTU: u32 = 65_535;
-/// The kernel refuses a limit that its longest TCP header would fill.
-const LEAST_GSO_SIZE: u32 = 512;
 /// Recent kernels refuse a limit that leaves no room for their largest TCP header.
 const GSO_MAX_SIZE: u32 = 512;
 
