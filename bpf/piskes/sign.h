@@ -71,7 +71,7 @@ GLOBAL int sign_claim(struct __sk_buff *skb, struct guard_scratch *scratch, cons
 }
 
 /* Why the datagram can take no trailer, if it cannot. */
-INLINE u32 obstacle_to_signing(struct __sk_buff *skb, const struct datagram *datagram, bool drop)
+INLINE int obstacle_to_signing(struct __sk_buff *skb, const struct datagram *datagram, bool drop)
 {
 	if (datagram->fragment)
 		return drop ? GUARD_DROPPED_FRAGMENT : GUARD_SENT_FRAGMENT;
@@ -112,7 +112,7 @@ GLOBAL int sign_request(struct __sk_buff *skb, const struct guard_config *config
 {
 	struct client_key_id id = {};
 	const struct aes_key *key;
-	u32 reason;
+	int reason;
 
 	if (!config || !scratch || !destination)
 		return GUARD_SIGNING_FAILED;
@@ -135,7 +135,7 @@ GLOBAL int sign_reply(struct __sk_buff *skb, const struct guard_config *config, 
 		      const struct flow_note *request)
 {
 	const struct host_key *cached;
-	u32 reason;
+	int reason;
 
 	if (!config || !scratch || !request)
 		return GUARD_SIGNING_FAILED;
