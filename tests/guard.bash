@@ -210,9 +210,9 @@ start_dns_guard() {
 	start_agent server
 }
 
-# start_dns_signer [FALLBACK]: client signs its queries to server.
+# start_dns_signer [FALLBACK] [NODE]: client, or that node, signs its queries to server.
 start_dns_signer() {
-	write_config client <<-EOT
+	write_config "${2:-client}" <<-EOT
 		[signer]
 		devices = ["eth0"]
 		fallback = "${1:-unsigned}"
@@ -221,7 +221,7 @@ start_dns_signer() {
 			{ prefix = "$(ip6 server)/128", port = 53, as = $server_as },
 		]
 	EOT
-	start_agent client
+	start_agent "${2:-client}"
 }
 
 # listens NODE udp|tcp PORT

@@ -34,6 +34,8 @@ pub struct Guard {
     unguarded: Measurement,
     drop: Measurement,
     default: Measurement,
+    /// What the guard counted as `bad_tag` while it dropped.
+    forgeries_refused: u64,
     /// nsd answered each client from a zone that it shows to that client's address only, and refused it the other's.
     real_addresses: bool,
 }
@@ -75,6 +77,8 @@ pub fn play(stage: &Stage) -> anyhow::Result<Guard> {
     wait_until("a signed query to be answered", || is_answered("alice", "alice"))?;
     let title = "The guard drops unsigned queries. Alice runs the signer, and Mallory also tries forged tags.";
     let drop = act(stage, title, Policy::Drop)?;
+    let forgeries_refused = site::status(stage, "ns")?["guard"]["reasons"]["bad_tag"].as_u64().unwrap_or(0);
+    stage.say(format_args!("    Forged tags      {forgeries_refused:>7} refused"))?;
 
     guard.use_default_policy(stage)?;
     wait_until("the guard to take its default policy", || is_answered("carol", "carol"))?;
@@ -98,7 +102,7 @@ pub fn play(stage: &Stage) -> anyhow::Result<Guard> {
         drop.signed.answered + default.signed.answered,
         drop.signed.sent + default.signed.sent,
     ))?;
-    Ok(Guard { unguarded, drop, default, real_addresses })
+    Ok(Guard { unguarded, drop, default, forgeries_refused, real_addresses })
 }
 
 /// Floods for as long as the clients ask.
@@ -149,7 +153,7 @@ fn show(stage: &Stage, measurement: &Measurement) -> anyhow::Result<()> {
 
 impl Findings for Guard {
     fn shortfall(&self) -> Option<String> {
-        let Self { unguarded, drop, default, real_addresses } = *self;
+        let Self { unguarded, drop, default, real_addresses, .. } = *self;
         let flood = unguarded.spoofed.packets.min(drop.spoofed.packets).min(default.spoofed.packets);
         let too_few = |Queries { sent, answered }: &Queries| *answered as f64 <= MIN_ANSWERED * *sent as f64;
         if flood < MIN_FLOOD_PACKETS {
@@ -183,7 +187,8 @@ mod tests {
             let spoofed = Volume { packets: 40_000, bytes: 3_000_000 };
             let fine = Measurement { spoofed, signed: all, unsigned: all, ..Measurement::default() };
             let unguarded = Measurement { amplification: 15.0, ..fine };
-            let mut findings = Guard { unguarded, drop: fine, default: fine, real_addresses: true };
+            let mut findings =
+                Guard { unguarded, drop: fine, default: fine, forgeries_refused: 1, real_addresses: true };
             spoil(&mut findings);
             findings.shortfall().unwrap_or_default()
         };

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::Ipv4Addr;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::thread;
 
 use anyhow::Context;
@@ -132,7 +132,7 @@ fn own_folders(stage: &Stage, node: &str) -> String {
 /// Returns once it answers. Signals to the process that it returns reach the agent.
 fn start_agent(stage: &Stage, node: &str) -> anyhow::Result<Pid> {
     let (config, log) = (stage.file(node).join("fulmar.toml"), stage.file(node).join("log"));
-    let mut command: Command = stage.lab.command(node, "timeout")?;
+    let mut command = stage.lab.command(node, "timeout")?;
     command.args(["--foreground", TIME_LIMIT]).arg(std::env::current_exe()?).args(["run", "--config"]).arg(config);
     let mut agent = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?).spawn()?;
     let pid = Pid::from_raw(agent.id().try_into()?);
