@@ -38,10 +38,14 @@ u32 cursor;
 SEC("xdp.frags")
 int replay(struct xdp_md *ctx)
 {
-	struct frame *frame = (struct frame *)(long)ctx->data;
 	u32 index = cursor;
 	const struct frame *template = bpf_map_lookup_elem(&templates, &index);
+	struct frame *frame;
 
+	/* The guard takes a trailer off. Growing the frame again counts as its cost. */
+	if (unlikely((u8 *)(long)ctx->data + FRAME_LEN > (u8 *)(long)ctx->data_end))
+		bpf_xdp_adjust_tail(ctx, FRAME_LEN - (int)bpf_xdp_get_buff_len(ctx));
+	frame = (struct frame *)(long)ctx->data;
 	if (!template || (u8 *)frame + FRAME_LEN > (u8 *)(long)ctx->data_end)
 		return XDP_ABORTED;
 	cursor = index + 1 < template_count ? index + 1 : 0;

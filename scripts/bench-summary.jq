@@ -31,6 +31,13 @@ def pipeline: {
     ns: (map(.sender.four_flyovers) | median),
     u: (map(.sender.four_flyovers / .u) | median | at_most(0.5))
   },
+  # A source costs no more than a new one does, and no memory.
+  guard_sources: (map([.u as $u | .guard_sources[] | . + {$u}]) | transpose | map({
+    sources: .[0].sources,
+    ns: (map(.xdp) | median),
+    u: (map(.xdp / .u) | median | at_most(targets.guard.xdp)),
+    map_bytes: (map(.map_bytes) | max)
+  }) | .[0].map_bytes as $least | map(.map_bytes |= at_most($least * 1.01))),
   scaling_reservations: .[0].scaling.reservations,
   map_bytes: (map(.map_bytes) | max | at_most(64e6)),
   verified_instructions: .[0].verified_instructions

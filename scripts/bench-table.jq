@@ -20,7 +20,12 @@ def pipeline:
           (.[$engine] | (.ns | round), (.u | (.value | fixed(2)), "<= \(.at_most)", verdict))
         ] | row)),
     (.sender | ["sender, four flyovers, 500 B", (.ns | round), (.u | (.value | fixed(2)), "<= \(.at_most)", verdict)] | row),
-    (.map_bytes | megabytes("maps"));
+    (.map_bytes | megabytes("maps")),
+    (["guard in XDP, by sources", "ns", "U", "target", "", "maps", "flat"] | row),
+    (.guard_sources[] | [
+      "  \(.sources)", (.ns | round), (.u | (.value | fixed(2)), "<= \(.at_most)", verdict),
+      (.map_bytes | "\(.value / 1e6 | fixed(1)) MB", verdict)
+    ] | row);
 
 def end_to_end:
   "", "End to end over veth, 172-byte frames",

@@ -72,11 +72,13 @@ assert_attached_and_passes_everything() {
 	[[ $stderr == oops ]]
 }
 
-@test "Linux 6.1 verifies the program in under a quarter of its instruction limit" {
+@test "Linux 6.1 verifies the router and the guard, each in under a quarter of its instruction limit" {
 	run -0 --separate-stderr on_6_1 fulmar trace --engine xdp --verifier
-	verified=$(jq .verified_instructions <<<"$output")
-	echo "# $verified verified instructions" >&3
-	((verified > 0 && verified < 250000))
+	for key in verified_instructions guard_verified_instructions; do
+		verified=$(jq ".$key" <<<"$output")
+		echo "# $key: $verified" >&3
+		((verified > 0 && verified < 250000))
+	done
 }
 
 @test "on Linux 6.1 the program agrees with every conformance vector" {

@@ -8,6 +8,7 @@
 enum parsing {
 	ETHERTYPE_VLAN = 0x8100,
 	ETHERTYPE_QINQ = 0x88a8,
+	ETHERTYPE_OLD_QINQ = 0x9100, /* not to Linux, but to a switch behind a middlebox */
 	VLAN_LEN = 4,
 	MAX_VLAN_TAGS = 4,
 	IPV4_MORE_FRAGMENTS = 0x2000,
@@ -166,7 +167,8 @@ GLOBAL int parse_datagram(env_t *env, struct datagram *datagram)
 			return parse_ipv4(env, datagram);
 		if (type == swap16(ETHERTYPE_IPV6))
 			return parse_ipv6(env, datagram);
-		if (type != swap16(ETHERTYPE_VLAN) && type != swap16(ETHERTYPE_QINQ))
+		if (type != swap16(ETHERTYPE_VLAN) && type != swap16(ETHERTYPE_QINQ) &&
+		    type != swap16(ETHERTYPE_OLD_QINQ))
 			return FOUND_OTHER;
 		datagram->ip_offset += VLAN_LEN;
 	}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use aya::maps::{Array, MapData, ProgramArray};
-use aya::programs::{TestRun, TestRunOptions};
+use aya::programs::{TestRun, TestRunOptions, Xdp};
 use aya::{Ebpf, EbpfLoader};
 use fulmar_wire::UnixTime;
 
@@ -33,30 +33,55 @@ pub trait Subject {
     fn time(&mut self, packets: u32, with_pipeline: bool) -> Result<Duration, XdpError>;
 }
 
+/// Feeds a set of frames to an XDP program, in test runs of the kernel.
+pub(crate) struct Harness {
+    ebpf: Ebpf,
+    subject: ProgramArray<MapData>,
+}
+
+impl Harness {
+    pub fn new(frames: &[Frame]) -> Result<Self, XdpError> {
+        let count = frames.len() as u32;
+        let mut loader = EbpfLoader::new();
+        loader.btf(None).map_max_entries("templates", count).override_global("template_count", &count, true);
+        let mut ebpf = loader.load(HARNESS).map_err(XdpError::kernel("create the harness's maps"))?;
+        for name in ["replay", "empty"] {
+            xdp_program(&mut ebpf, name)?.load().map_err(XdpError::kernel("load the harness"))?;
+        }
+        let mut templates: Array<_, [u8; FRAME_LEN.next_multiple_of(8)]> = take_map(&mut ebpf, "templates")?;
+        for (index, frame) in (0..).zip(frames) {
+            let mut padded = [0; FRAME_LEN.next_multiple_of(8)];
+            padded[..FRAME_LEN].copy_from_slice(frame);
+            templates.set(index, padded, 0).map_err(XdpError::kernel("store a frame"))?;
+        }
+        Ok(Self { subject: take_map(&mut ebpf, "subject")?, ebpf })
+    }
+
+    /// The time that the next `packets` frames take, in a program or in an empty one.
+    pub fn time(&mut self, program: Option<&mut Xdp>, packets: u32) -> Result<Duration, XdpError> {
+        let callee = match program {
+            Some(program) => program,
+            None => xdp_program(&mut self.ebpf, "empty")?,
+        };
+        let callee = callee.fd().map_err(XdpError::kernel("name the program"))?;
+        self.subject.set(0, callee, 0).map_err(XdpError::kernel("choose the program"))?;
+        let replay = xdp_program(&mut self.ebpf, "replay")?;
+        let run = TestRunOptions { data_in: Some(&[0; FRAME_LEN]), repeat: packets, ..Default::default() };
+        // The kernel reports the mean of the repeats.
+        Ok(replay.test_run(run).map_err(XdpError::kernel("run the harness"))?.duration * packets)
+    }
+}
+
 /// The XDP program, in test runs of the kernel.
 pub struct XdpSubject {
     program: Program,
-    harness: Ebpf,
-    subject: ProgramArray<MapData>,
+    harness: Harness,
 }
 
 impl XdpSubject {
     /// Loads the program as a router would, and the frames.
     pub fn new(settings: Settings, now: UnixTime, frames: &[Frame]) -> Result<Self, XdpError> {
-        let program = Program::load(settings, now, None, false)?;
-        let count = frames.len() as u32;
-        let mut loader = EbpfLoader::new();
-        loader.btf(None).map_max_entries("templates", count).override_global("template_count", &count, true);
-        let mut harness = loader.load(HARNESS).map_err(XdpError::kernel("create the harness's maps"))?;
-        for name in ["replay", "empty"] {
-            xdp_program(&mut harness, name)?.load().map_err(XdpError::kernel("load the harness"))?;
-        }
-        let mut templates: Array<_, [u8; FRAME_LEN.next_multiple_of(8)]> = take_map(&mut harness, "templates")?;
-        for (index, frame) in (0..).zip(frames) {
-            let padded = std::array::from_fn(|at| frame.get(at).copied().unwrap_or(0));
-            templates.set(index, padded, 0).map_err(XdpError::kernel("store a frame"))?;
-        }
-        Ok(Self { program, subject: take_map(&mut harness, "subject")?, harness })
+        Ok(Self { program: Program::load(settings, now, None, false)?, harness: Harness::new(frames)? })
     }
 
     /// The memory that the router's maps take.
@@ -76,13 +101,7 @@ impl Subject for XdpSubject {
     }
 
     fn time(&mut self, packets: u32, with_pipeline: bool) -> Result<Duration, XdpError> {
-        let callee = if with_pipeline { self.program.xdp()? } else { xdp_program(&mut self.harness, "empty")? };
-        let callee = callee.fd().map_err(XdpError::kernel("name the program"))?;
-        self.subject.set(0, callee, 0).map_err(XdpError::kernel("choose the program"))?;
-        let replay = xdp_program(&mut self.harness, "replay")?;
-        let run = TestRunOptions { data_in: Some(&[0; FRAME_LEN]), repeat: packets, ..Default::default() };
-        // The kernel reports the mean of the repeats.
-        Ok(replay.test_run(run).map_err(XdpError::kernel("run the harness"))?.duration * packets)
+        self.harness.time(with_pipeline.then(|| self.program.xdp()).transpose()?, packets)
     }
 }
 

@@ -36,6 +36,7 @@ mod segment;
 pub mod spao;
 pub mod stun;
 mod time;
+pub mod trailer;
 pub mod tunnel;
 
 pub use addr::{HostAddr, ScionAddr, ScionSocketAddr, Service};

@@ -3,6 +3,7 @@
 
 mod attach;
 mod counters;
+mod dry_run;
 mod key_requests;
 mod native;
 mod program;
@@ -13,6 +14,7 @@ mod tables;
 
 pub use attach::{Attachment, Hooks};
 pub use counters::{Counters, Reason, Report};
+pub use dry_run::DryRun;
 pub use key_requests::KeyRequests;
 pub use native::{Action, Native};
 pub use program::OBJECT;

@@ -101,7 +101,13 @@ impl Tables {
     }
 
     /// Gives the signer a client's AS-host key for an AS.
-    pub fn set_client_key(&self, client: IpAddr, server_as: IsdAs, epoch: Epoch, key: &HostKey) -> Result<(), XdpError> {
+    pub fn set_client_key(
+        &self,
+        client: IpAddr,
+        server_as: IsdAs,
+        epoch: Epoch,
+        key: &HostKey,
+    ) -> Result<(), XdpError> {
         let mut key = snapshot::expand(key.expose());
         let stored = self.lock().client_keys.insert(key_id(client, server_as, epoch), &key, 0);
         key.word.zeroize();
@@ -185,5 +191,10 @@ fn trie_map(trie: &Trie) -> Result<TrieMap, MapError> {
 }
 
 pub(super) fn key_id(client: IpAddr, server_as: IsdAs, epoch: Epoch) -> sys::client_key_id {
-    sys::client_key_id { client: client.into(), server_as: server_as.0, epoch: snapshot::epoch_number(epoch), unused: 0 }
+    sys::client_key_id {
+        client: client.into(),
+        server_as: server_as.0,
+        epoch: snapshot::epoch_number(epoch),
+        unused: 0,
+    }
 }

@@ -108,11 +108,15 @@ pub(crate) fn memory(ebpf: &Ebpf) -> Result<u64, XdpError> {
     let mut bytes = size_of::<sys::config>() as u64;
     for (_, map) in ebpf.maps() {
         if let Map::Array(data) | Map::PerCpuArray(data) | Map::RingBuf(data) = map {
-            let info = format!("/proc/self/fdinfo/{}", data.fd().as_fd().as_raw_fd());
-            let info = fs::read_to_string(info).map_err(XdpError::kernel("describe a map"))?;
-            let charged = info.lines().find_map(|line| line.strip_prefix("memlock:")?.trim().parse::<u64>().ok());
-            bytes += charged.ok_or(XdpError::Missing("a map's size"))?;
+            bytes += charged_bytes(data)?;
         }
     }
     Ok(bytes)
+}
+
+pub(crate) fn charged_bytes(map: &MapData) -> Result<u64, XdpError> {
+    let info = format!("/proc/self/fdinfo/{}", map.fd().as_fd().as_raw_fd());
+    let info = fs::read_to_string(info).map_err(XdpError::kernel("describe a map"))?;
+    let charged = info.lines().find_map(|line| line.strip_prefix("memlock:")?.trim().parse::<u64>().ok());
+    charged.ok_or(XdpError::Missing("a map's size"))
 }

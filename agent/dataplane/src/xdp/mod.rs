@@ -19,7 +19,7 @@ use fulmar_wire::UnixTime;
 pub(crate) use attach::new_link;
 pub use attach::{Attachment, Mode, ModeChoice, Router};
 pub use error::XdpError;
-pub(crate) use maps::{Maps, PinnedMap};
+pub(crate) use maps::{Maps, PinnedMap, charged_bytes};
 pub use pins::Pins;
 pub use privileges::check_privileges;
 

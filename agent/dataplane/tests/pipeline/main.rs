@@ -6,6 +6,7 @@ mod admission;
 mod differential;
 mod draft;
 mod fixture;
+mod guard;
 mod keys;
 mod links;
 mod model;

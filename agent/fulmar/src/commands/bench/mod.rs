@@ -1,5 +1,6 @@
 //! `fulmar bench`.
 
+mod guard;
 mod sender;
 mod workload;
 
@@ -34,8 +35,8 @@ const SCALING: Workload = Workload { kind: Kind::Reserved, flows: 100_000, paths
 /// Measure what the pipeline costs per packet on this machine
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  sudo fulmar bench\n\n\
-    Each figure is for a transit hop on one core, with link admission on, less the same harness with an empty\n\
-    pipeline. Nothing is attached or sent.")]
+    Each figure is for one core, less the same harness with an empty pipeline: a transit hop with link admission\n\
+    on, or a signed IPv4 request at the guard. Nothing is attached or sent.")]
 pub struct Args {
     /// Print one JSON object
     #[arg(long)]
@@ -47,6 +48,7 @@ struct Report {
     xdp: BTreeMap<&'static str, f64>,
     native: BTreeMap<&'static str, f64>,
     scaling: Scaling,
+    guard_sources: Vec<guard::Row>,
     sender: Sender,
     map_bytes: u64,
     verified_instructions: u32,
@@ -70,6 +72,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let (xdp, native) = measure_both(&rig, SCALING, &mut report).context("scaling")?;
     report.scaling = Scaling { reservations: SCALING.flows, xdp, native };
+    report.guard_sources = guard::measure().context("guard")?;
+    if let Some(new_hosts) = report.guard_sources.last() {
+        report.xdp.insert("guard", new_hosts.xdp);
+        report.native.insert("guard", new_hosts.native);
+    }
     report.sender = sender::measure(rig.now).context("sender")?;
     if args.json {
         return output::json(&report);
@@ -77,9 +84,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
     let row = |name: String, xdp: f64, native: f64| [name, format!("{xdp:.0} ns"), format!("{native:.0} ns")];
     let rows = ROWS.map(|(name, _)| row(name.to_owned(), report.xdp[name], report.native[name]));
+    let guarded =
+        report.guard_sources.iter().map(|cost| row(format!("guard, sources: {}", cost.sources), cost.xdp, cost.native));
     output::table(
         ["PACKET", "XDP", "NATIVE"],
-        rows.into_iter().chain([row(format!("{} reservations", SCALING.flows), xdp, native)]),
+        rows.into_iter().chain([row(format!("{} reservations", SCALING.flows), xdp, native)]).chain(guarded),
     )?;
     let Report { sender, map_bytes, verified_instructions, .. } = report;
     Ok(writeln!(
@@ -116,7 +125,7 @@ fn measure(subject: &mut impl Subject, workload: Workload) -> anyhow::Result<f64
 /// Of one cost for each round, to a tenth of a nanosecond.
 fn median(mut costs: Vec<f64>) -> f64 {
     costs.sort_by(f64::total_cmp);
-    (costs[ROUNDS / 2] * 10.0).round() / 10.0
+    (costs[costs.len() / 2] * 10.0).round() / 10.0
 }
 
 /// A figure counts only if the packets took the way that its row claims.

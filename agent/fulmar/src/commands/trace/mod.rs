@@ -6,6 +6,7 @@ mod case;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
+use fulmar_dataplane::guard::DryRun;
 use fulmar_dataplane::trace::{Build, Outcome, Tracer};
 use fulmar_dataplane::{Action, LinkId, Reason, Snapshot};
 use fulmar_wire::{HeaderView, InterfaceId, UnixTime};
@@ -34,7 +35,7 @@ pub struct Args {
     /// Print a JSON object for each packet of the capture
     #[arg(long)]
     json: bool,
-    /// Only load the XDP program, and print how many instructions the kernel's verifier went through
+    /// Only load the router's and the guard's programs, and print how many instructions the kernel's verifier went through
     #[arg(long)]
     verifier: bool,
 }
@@ -58,7 +59,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         case::trace_lines(build)
     } else {
         let count = Tracer::new(Build::Xdp, case::blank_router(), UnixTime::default())?.verified_instructions()?;
-        output::json(&serde_json::json!({"verified_instructions": count}))
+        let guard = DryRun::new(Default::default(), Default::default())?.verified_instructions()?;
+        output::json(&serde_json::json!({"verified_instructions": count, "guard_verified_instructions": guard}))
     }
 }
 

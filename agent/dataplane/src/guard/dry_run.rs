@@ -1,0 +1,70 @@
+//! Running frames through the guard's XDP program, on no device.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use aya::maps::MapData;
+use aya::programs::{TestRun, TestRunOptions};
+
+use super::{Action, Capacity, Program, Settings, Tables};
+use crate::bench::{Frame, Harness};
+use crate::xdp::{self, XdpError};
+
+const XDP_PASS: u32 = 2;
+const XDP_TX: u32 = 3;
+
+/// The programs as an agent loads them, with state of their own, in test runs of the kernel.
+pub struct DryRun(Program);
+
+impl DryRun {
+    /// Loads the programs.
+    pub fn new(capacity: Capacity, settings: Settings) -> Result<Self, XdpError> {
+        Program::load(capacity, settings, None).map(Self)
+    }
+
+    /// Their tables.
+    pub fn tables(&self) -> &Arc<Tables> {
+        &self.0.tables
+    }
+
+    /// Runs an Ethernet frame, and returns what is left of it too.
+    pub fn run(&mut self, frame: &[u8]) -> Result<(Action, Vec<u8>), XdpError> {
+        let mut after = vec![0; frame.len()];
+        let run = TestRunOptions { data_in: Some(frame), data_out: Some(&mut after), ..Default::default() };
+        let result = self.0.xdp()?.test_run(run).map_err(XdpError::kernel("run the guard's XDP program"))?;
+        after.truncate(result.data_size_out as usize);
+        let action = match result.return_value {
+            XDP_PASS => Action::Pass,
+            XDP_TX => Action::Answer,
+            _ => Action::Drop,
+        };
+        Ok((action, after))
+    }
+
+    /// The ns that one of `frames` takes, less the harness. `ready` is called once they are stored, to set the clock.
+    pub fn cost(&mut self, frames: &[Frame], ready: impl FnOnce(&mut Settings)) -> Result<f64, XdpError> {
+        let (mut harness, packets) = (Harness::new(frames)?, frames.len() as u32);
+        let empty = harness.time(None, packets)?;
+        self.0.tables.update(ready)?;
+        let full = harness.time(Some(self.0.xdp()?), packets)?;
+        Ok(full.saturating_sub(empty).as_nanos() as f64 / f64::from(packets))
+    }
+
+    /// The memory that the XDP program's maps take now, with one snapshot.
+    pub fn map_bytes(&mut self) -> Result<u64, XdpError> {
+        let ids = self.0.xdp()?.info().and_then(|info| info.map_ids()).map_err(XdpError::kernel("list the maps"))?;
+        let charged = |id| xdp::charged_bytes(&MapData::from_id(id).map_err(XdpError::kernel("open a map"))?);
+        let maps: Result<u64, _> = BTreeSet::from_iter(ids.unwrap_or_default()).into_iter().map(charged).sum();
+        Ok(maps? + size_of::<crate::sys::guard_config>() as u64)
+    }
+
+    /// The most instructions that the verifier went through, for XDP or for tc.
+    pub fn verified_instructions(&mut self) -> Result<u32, XdpError> {
+        let mut most = 0;
+        for info in [self.0.xdp()?.info(), self.0.egress()?.info()] {
+            let count = info.map_err(XdpError::kernel("describe a program"))?.verified_instruction_count();
+            most = most.max(count.ok_or(XdpError::Missing("the verifier's count"))?);
+        }
+        Ok(most)
+    }
+}
