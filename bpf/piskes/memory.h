@@ -16,8 +16,8 @@ typedef struct guard_env env_t;
 #define env_replay_cell(env, index)	  (&(env)->replays[index])
 #define env_longest_match(env, trie, key) ((env)->longest_match((env)->maps, trie, key))
 #define env_client_key(env, id)		  ((env)->client_key((env)->maps, id))
-#define env_verified_flow(env, flow)	  NULL
-#define env_unsigned_flow(env, flow)	  NULL
+#define env_verified_flow(env, flow)	  ((void)(flow), NULL)
+#define env_unsigned_flow(env, flow)	  ((void)(flow), NULL)
 #define env_note_flow(env, flow, note)	  ((void)0)
 
 /* Here it gives the whole block. */

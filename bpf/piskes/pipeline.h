@@ -29,6 +29,7 @@ GLOBAL int judge_reply(env_t *env, const struct guard_config *config, struct gua
 	const struct datagram *datagram;
 	const struct rule *destination;
 	const struct flow_note *note;
+	struct flow flow;
 
 	if (!config || !scratch)
 		return GUARD_NONE;
@@ -47,7 +48,8 @@ GLOBAL int judge_reply(env_t *env, const struct guard_config *config, struct gua
 		if (reason != GUARD_NO_KEY)
 			return reason;
 	}
-	note = env_unsigned_flow(env, &scratch->claim.flow);
+	flow = scratch->claim.flow;
+	note = env_unsigned_flow(env, &flow);
 	return destination->accept_unsigned || (note && note->until > scratch->now) ? GUARD_UNSIGNED_PASSED : reason;
 }
 

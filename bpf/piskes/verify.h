@@ -122,7 +122,8 @@ INLINE struct sighting sighting_of(env_t *env, const struct claim *claim)
 INLINE void note_flow(env_t *env, const struct guard_scratch *scratch, bool known_host)
 {
 	const struct claim *claim = &scratch->claim;
-	const struct flow_note *old = known_host ? env_verified_flow(env, &claim->flow) : NULL;
+	const struct flow flow = claim->flow; /* Linux 6.1 takes no map key from a global function's argument */
+	const struct flow_note *old = known_host ? env_verified_flow(env, &flow) : NULL;
 	struct flow_note note = { .until = scratch->now + GUARD_FLOW_SECONDS * NS_PER_S,
 				  .client_as = claim->trailer.client_as,
 				  .covered = covers_payload(claim),
@@ -130,7 +131,7 @@ INLINE void note_flow(env_t *env, const struct guard_scratch *scratch, bool know
 
 	if (!old || old->until + NS_PER_S < note.until || old->client_as != note.client_as ||
 	    old->covered != note.covered || old->slot != note.slot)
-		env_note_flow(env, &claim->flow, &note);
+		env_note_flow(env, &flow, &note);
 }
 
 /* The test for a replay comes before the rates and its record after, so a replay never spends its victim's rate. */

@@ -92,9 +92,13 @@ INLINE u32 scratch_sum(u8 *in, u32 len)
 	const u32 most = 512; /* what Linux 6.1's helper takes at once */
 	u32 sum = 0;
 
-	for (u32 offset = 0; offset < MAX_PACKET_LEN && offset < len; offset += most) {
-		u64 chunk = (len - offset + 3) & ~3U;
+	for (u32 offset = 0; offset < MAX_PACKET_LEN; offset += most) {
+		u64 chunk;
 
+		OPAQUE(len); /* or clang merges the two bounds, and Linux 6.1 loses the constant one */
+		if (offset >= len)
+			break;
+		chunk = (len - offset + 3) & ~3U;
 		OPAQUE(chunk);
 		if (chunk > most)
 			chunk = most;
