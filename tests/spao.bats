@@ -50,7 +50,8 @@ peer() {
 	[[ $got == "$1" ]] || fail "bob's probe is $got, not $1"
 }
 
-delivered() { [[ $(grep -Po '<\K[a-z-]+(?=>$)' bob.txt | sort | xargs) == "$*" ]]; }
+# The gateway may merge datagrams, and the capture then has several texts in a line.
+delivered() { [[ $(grep -Po '<\K[a-z-]{5,}(?=>)' bob.txt | sort | xargs) == "$*" ]] || fail "$(cat bob.txt)"; }
 
 @test "upstream's library verifies a gateway's tags, and the gateway verifies its" {
 	bob_faces_peer
