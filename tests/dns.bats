@@ -189,5 +189,11 @@ truncated() {
 	guard 'unsigned = "drop"' | write_config server
 	start_agent server
 	unanswered client $over4
-	status_is server '(.guard.reasons.dns_option // 0) == 0 and ([.guard.reasons[]] | add) > 0'
+	status_is server '.guard.reasons | (.dns_option // 0) == 0 and .unsigned_dropped == 1'
+}
+
+@test "restarts add one rule in all, and the manual's commands remove it" {
+	[[ $(at server ip rule show table 65401 | wc -l) == 1 ]]
+	sed -n '/^ip r/p' "$tests/../docs/dns.md" | at server sh -e
+	[[ ! $(at server ip rule show table 65401) && ! $(at server ip route show table 65401) ]]
 }

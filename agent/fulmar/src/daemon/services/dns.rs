@@ -35,6 +35,7 @@ fn rates(roles: &Roles) -> Rates {
 
 fn check(roles: &Roles) -> anyhow::Result<()> {
     let keys = roles.config.keys.as_ref().context("[dns] needs [keys], which says where its keys come from")?;
+    roles.drkeys()?;
     Ok(table(roles)?.validate(keys.isd_as)?)
 }
 
