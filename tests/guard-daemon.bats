@@ -43,7 +43,7 @@ teardown() {
 	nothing_is_left
 }
 
-own_keys() { printf '[keys]\nas = %s\nmaster = "%s"\n' $server_as "$scratch/keys/master0.key"; }
+own_keys() { printf '[keys]\nas = %s\nmaster = "%s"\n' "$server_as" "$scratch/keys/master0.key"; }
 
 # configure GUARD SERVICE: the keys of the two tables.
 configure() {
@@ -298,4 +298,30 @@ publish() { printf '%s\n' "$@" >vrps.new && mv vrps.new vrps; }
 		remove_agent server
 		nothing_is_left
 	done
+}
+
+@test "on Linux 6.1 a guard drops unsigned packets alone, behind a router and after it" {
+	mkdir guest && cp -r keys topology.json guest
+	echo 'general.id = "br"' >guest/router.toml
+	cat >guest/guard.toml <<-EOT
+		keys = { as = $server_as, master = "keys/master0.key" }
+		guard = { capacity = 1024, flows = 1024, services.a = { listen = ["$(ip4 server):53"], unsigned = "drop" } }
+	EOT
+	run -0 --separate-stderr "$tests/../scripts/guest" --fulmar "$(type -P fulmar)" --file guest --program ip \
+		--module veth --module sch_ingress --module cls_bpf --timeout 200 -- sh -ec '
+		cd guest
+		ip=/usr/local/bin/ip
+		$ip netns add peer && $ip link add wire up type veth peer wire netns peer && $ip address add "$0/24" dev wire
+		$ip -n peer address add 198.51.100.9/24 dev wire && $ip -n peer link set wire up
+		ready() { until fulmar status --config "$1" >/dev/null 2>&1; do kill -0 $! && sleep 0.2 || exit 1; done; }
+		ask() {
+			$ip netns exec peer timeout 1 nslookup -type=a example.org "$0" >/dev/null 2>&1 || true
+			fulmar status --config guard.toml --json
+		}
+		fulmar run --config guard.toml >&2 &
+		ready guard.toml && ask
+		fulmar run --config router.toml >&2 &
+		ready router.toml && ask
+		kill $! && wait $! && fulmar detach --config router.toml >&2 && ask' "$(ip4 server)"
+	jq --slurp 'map(.guard.reasons.unsigned_dropped)' <<<"$output" | holds /dev/stdin '0 < .[0] and .[0] < .[1] and .[1] < .[2]'
 }
