@@ -1,7 +1,7 @@
 //! The load of scripts/bench-key-server. Each level-1 key is a hash of its name, so every answer can be checked.
 //!
 //!     key_load fill STATE_DIR ASES       stores what a server holds after asking ASes 1 to ASES for three days
-//!     key_load ask ADDRESS CA ASES       asks for a host's key from each, and prints what it measured
+//!     key_load ask ADDRESS CA ASES       asks for a host's key from 10,000 of them, and prints what it measured
 
 use std::error::Error;
 use std::net::{IpAddr, Ipv4Addr};
@@ -18,6 +18,7 @@ use sha2::{Digest, Sha256};
 use tonic::codegen::http::uri::PathAndQuery;
 
 const LOCAL: IsdAs = IsdAs(4_200_000_000);
+const ASKED: u64 = 10_000;
 const AT_ONCE: usize = 32;
 
 type Outcome = Result<(), Box<dyn Error>>;
@@ -63,9 +64,9 @@ async fn ask(address: &str, ca: &Path, ases: u64) -> Outcome {
         let expected = id.derive_from_level1(&level1(Series { src, protocol }, epoch).into())?;
         (KeyResponse::key_of(answer.get_ref(), epoch)?.expose() == expected.expose()).then_some(())
     };
-    let answers = stream::iter((1..=ases).map(IsdAs)).map(is_right).buffer_unordered(AT_ONCE);
+    let answers = stream::iter((0..ASKED).map(|n| IsdAs(1 + n * ases / ASKED))).map(is_right).buffer_unordered(AT_ONCE);
     let right = answers.filter_map(std::future::ready).count().await;
-    let per_second = (ases as f64 / start.elapsed().as_secs_f64()).round();
+    let per_second = (ASKED as f64 / start.elapsed().as_secs_f64()).round();
     println!("{}", serde_json::json!({"right_answers": right, "answers_per_second": per_second}));
     Ok(())
 }
