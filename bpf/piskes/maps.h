@@ -44,7 +44,7 @@ struct {
 } guard_replays SEC(".maps");
 
 struct {
-	TABLE(LRU_HASH, struct flow, struct flow_note, 1, 0);
+	ARRAY(ARRAY, struct flow_set, 1, BPF_F_MMAPABLE); /* which aligns it */
 } guard_flows SEC(".maps");
 
 struct {
@@ -59,7 +59,7 @@ struct {
 	ARRAY(PERCPU_ARRAY, struct guard_counters, GUARD_SLOTS, 0);
 } guard_counters SEC(".maps");
 
-/* The agent's note of which service has each slot. */
+/* The agent's note of which service has each slot. The two slots of no service keep the hash keys. */
 struct {
 	ARRAY(ARRAY, u64[3], GUARD_SLOTS, 0);
 } service_slots SEC(".maps");
@@ -74,6 +74,7 @@ struct {
 
 /* The replay filter's words for each second, less one. */
 const volatile u32 replay_mask = 0;
+const volatile u32 flow_sets = 1;
 
 /* NULL until the agent has configured the program. */
 INLINE const struct guard_config *env_guard_config(env_t *env)
@@ -90,17 +91,20 @@ INLINE const struct rule *env_longest_match(env_t *env, enum trie trie, const st
 	return map ? bpf_map_lookup_elem(map, key) : NULL;
 }
 
-#define env_now(env)		       bpf_ktime_get_ns()
-#define env_guard_scratch(env)	       ((struct guard_scratch *)lookup(&guard_scratch, 0))
-#define env_guard_meters(env)	       ((struct guard_meters *)lookup(&guard_meters, 0))
-#define env_guard_counters(env, slot)  ((struct guard_counters *)lookup(&guard_counters, slot))
-#define env_host_keys(env, part)       ((struct host_key_part *)lookup(&host_keys, part))
-#define env_replay_mask(env)	       replay_mask
-#define env_replay_cell(env, index)    ((u64 *)lookup(&guard_replays, index))
-#define env_client_key(env, id)	       ((const struct aes_key *)bpf_map_lookup_elem(&client_keys, id))
-#define env_verified_flow(env, flow)   ((struct flow_note *)bpf_map_lookup_elem(&guard_flows, flow))
-#define env_unsigned_flow(env, flow)   ((struct flow_note *)bpf_map_lookup_elem(&unsigned_flows, flow))
-#define env_note_flow(env, flow, note) bpf_map_update_elem(&guard_flows, flow, note, BPF_ANY)
+#define env_now(env)		      bpf_ktime_get_ns()
+#define env_guard_scratch(env)	      ((struct guard_scratch *)lookup(&guard_scratch, 0))
+#define env_guard_meters(env)	      ((struct guard_meters *)lookup(&guard_meters, 0))
+#define env_guard_counters(env, slot) ((struct guard_counters *)lookup(&guard_counters, slot))
+#define env_host_keys(env, part)      ((struct host_key_part *)lookup(&host_keys, part))
+#define env_replay_mask(env)	      replay_mask
+#define env_replay_cell(env, index)   ((u64 *)lookup(&guard_replays, index))
+#define env_client_key(env, id)	      ((const struct aes_key *)bpf_map_lookup_elem(&client_keys, id))
+#define env_flow_sets(env)	      flow_sets
+#define env_flow_set(env, index)      ((struct flow_set *)lookup(&guard_flows, index))
+#define env_unsigned_flow(env, flow)  ((struct flow_note *)bpf_map_lookup_elem(&unsigned_flows, flow))
+
+/* BPF has no such instruction. */
+#define PREFETCH(address) ((void)0)
 
 GLOBAL int aes_table_expand_and_encrypt(struct aes_key *key, struct block *block)
 {

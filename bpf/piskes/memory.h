@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 */
-/* The guard's tables in the native build. It has no signing half, so it notes no flows. piskes/maps.h is its twin. */
+/* The guard's tables in the native build. It signs nothing, so no flow went unsigned. piskes/maps.h is its twin. */
 #pragma once
 
 #include "piskes/native.h"
@@ -16,9 +16,11 @@ typedef struct guard_env env_t;
 #define env_replay_cell(env, index)	  (&(env)->replays[index])
 #define env_longest_match(env, trie, key) ((env)->longest_match((env)->maps, trie, key))
 #define env_client_key(env, id)		  ((env)->client_key((env)->maps, id))
-#define env_verified_flow(env, flow)	  ((void)(flow), NULL)
+#define env_flow_sets(env)		  ((env)->flow_sets)
+#define env_flow_set(env, index)	  (&(env)->flows[index])
 #define env_unsigned_flow(env, flow)	  ((void)(flow), NULL)
-#define env_note_flow(env, flow, note)	  ((void)0)
+
+#define PREFETCH(address) __builtin_prefetch(address, 1)
 
 /* Here it gives the whole block. */
 #define aes_expand_and_encrypt aes_expand_and_mac

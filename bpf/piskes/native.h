@@ -16,6 +16,7 @@ struct guard_env {
 	struct guard_counters *counters; /* GUARD_SLOTS of them */
 	struct guard_caches *caches;
 	u64 *replays;
+	struct flow_set *flows;
 	void *maps;
 	const struct rule *(*longest_match)(void *maps, u32 trie, const struct trie_key *key);
 	const struct aes_key *(*client_key)(void *maps, const struct client_key_id *id);
@@ -23,6 +24,7 @@ struct guard_env {
 	u8 *data;
 	u32 len;
 	u32 replay_mask;
+	u32 flow_sets;
 };
 
 /* Leaves its reason in scratch. May shorten env->len. */

@@ -40,7 +40,8 @@
 	X(DROPPED_NO_KEY, dropped_no_key, true)                                                     \
 	X(DROPPED_TOO_BIG, dropped_too_big, true)                                                   \
 	X(DROPPED_FRAGMENT, dropped_fragment, true)                                                 \
-	X(SIGNING_FAILED, signing_failed, true) /* the kernel could not grow or split it */
+	X(SIGNING_FAILED, signing_failed, true) /* the kernel could not grow or split it */         \
+	X(SENT_TRANSIT, sent_transit, false)	/* it came from outside, so it is no client's */
 
 #define GUARD_REASON_CONSTANT(constant, name, refuses) GUARD_##constant,
 

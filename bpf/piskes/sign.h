@@ -4,6 +4,7 @@
 
 #include <linux/pkt_cls.h>
 
+#include "piskes/flows.h"
 #include "piskes/match.h"
 #include "piskes/outgoing.h"
 
@@ -162,7 +163,7 @@ INLINE const struct flow_note *answered_request(const struct guard_config *confi
 		return NULL;
 	scratch->claim.flow =
 		(struct flow){ out->destination, out->source, out->destination_port, out->source_port, 0 };
-	note = env_verified_flow(NULL, &scratch->claim.flow);
+	note = find_verified_flow(NULL, config, &scratch->claim.flow);
 	scratch->now = env_now(NULL);
 	return note && scratch->now < note->until ? note : NULL;
 }
@@ -193,6 +194,15 @@ INLINE int take_detour(struct __sk_buff *skb, u32 slot)
 	return next ? (int)bpf_redirect(*next, 0) : conclude_signing(slot, GUARD_SIGNING_FAILED);
 }
 
+/* Whether the packet came in by a device that faces the servers. There, anybody can claim a client's address. */
+INLINE bool came_from_outside(const struct __sk_buff *skb)
+{
+	u32 ingress = skb->ingress_ifindex;
+	const u32 *next = ingress ? bpf_map_lookup_elem(&detours, &ingress) : NULL;
+
+	return next && *next != skb->ifindex; /* unless it is back from its detour */
+}
+
 /*
  * An offloaded send is many datagrams in one packet. It takes a detour through a veth that splits it, and
  * `returning` is for the far end of that veth, which sends the pieces back and lets nothing else through.
@@ -214,6 +224,8 @@ INLINE int sign_outgoing(struct __sk_buff *skb, bool returning)
 	if (!request && !destination)
 		return not_ours;
 
+	if (!request && !returning && came_from_outside(skb))
+		return conclude_signing(GUARD_SIGNER, GUARD_SENT_TRANSIT);
 	slot = request ? request->slot : GUARD_SIGNER;
 	if (returning && skb->gso_size)
 		return conclude_signing(slot, GUARD_SIGNING_FAILED); /* it would circle for ever */

@@ -16,6 +16,7 @@ enum guard_limits {
 	GUARD_CACHE_SLOTS = 128,
 	GUARD_EPOCH_SECONDS = 86400,
 	GUARD_FLOW_SECONDS = 120,
+	FLOW_WAYS = 5,
 };
 
 _Static_assert((int)GUARD_REASON_COUNT <= (int)GUARD_REASON_SLOTS, "the counters have no room for this reason");
@@ -161,6 +162,13 @@ struct flow_note {
 	u8 unused[2];
 };
 
+/* Two cache lines. */
+struct flow_set {
+	u64 fingerprints[FLOW_WAYS];
+	struct flow_note notes[FLOW_WAYS];
+	u64 unused;
+};
+
 /* Names a key that the signer holds. */
 struct client_key_id {
 	struct address client;
@@ -222,9 +230,8 @@ struct guard_scratch {
 	u8 slot;
 	u8 reason;
 	u8 has_trailer;
-	u8 derived;	 /* the key missed the cache */
 	u8 hardware_aes; /* native only */
-	u8 unused[3];
+	u8 unused[4];
 	struct aes_key level1;
 	struct host_key candidate;
 	u8 payload[MAX_PACKET_LEN + 16];

@@ -2,6 +2,7 @@
 /* Verifies a trailer: a request's at the guard, a reply's at the signer. */
 #pragma once
 
+#include "piskes/flows.h"
 #include "piskes/mac.h"
 #include "piskes/parse.h"
 #include "piskes/policy.h"
@@ -92,7 +93,6 @@ GLOBAL int authenticate_request(env_t *env, const struct guard_config *config, s
 		return check_tag(env, scratch, &cached->key);
 	}
 
-	scratch->derived = true;
 	counters = env_guard_counters(env, scratch->slot % GUARD_SLOTS);
 	if (likely(counters))
 		counters->key_misses++;
@@ -118,22 +118,6 @@ INLINE struct sighting sighting_of(env_t *env, const struct claim *claim)
 				  duplicate_mark(second, tag->word[1]) };
 }
 
-/* A note that is good for most of its time is left alone, which spares a busy flow the map's lock. */
-INLINE void note_flow(env_t *env, const struct guard_scratch *scratch, bool known_host)
-{
-	const struct claim *claim = &scratch->claim;
-	const struct flow flow = claim->flow; /* Linux 6.1 takes no map key from a global function's argument */
-	const struct flow_note *old = known_host ? env_verified_flow(env, &flow) : NULL;
-	struct flow_note note = { .until = scratch->now + GUARD_FLOW_SECONDS * NS_PER_S,
-				  .client_as = claim->trailer.client_as,
-				  .covered = covers_payload(claim),
-				  .slot = scratch->slot };
-
-	if (!old || old->until + NS_PER_S < note.until || old->client_as != note.client_as ||
-	    old->covered != note.covered || old->slot != note.slot)
-		env_note_flow(env, &flow, &note);
-}
-
 /* The test for a replay comes before the rates and its record after, so a replay never spends its victim's rate. */
 GLOBAL int verify_request(env_t *env, const struct guard_config *config, struct guard_scratch *scratch)
 {
@@ -141,18 +125,23 @@ GLOBAL int verify_request(env_t *env, const struct guard_config *config, struct 
 	struct sighting sighting;
 	enum guard_reason fault;
 	struct claim *claim;
+	u64 fingerprint;
 
 	if (!config || !scratch)
 		return GUARD_MALFORMED;
 	claim = &scratch->claim;
 	service = service_of(config, scratch);
 	CHECK(check_stamp(config, claim, scratch->now + config->wall_offset, 0, service->require_covered));
-	scratch->derived = false;
+	/* Both tables outgrow the CPU's caches, so their lines are on the way while the AES runs. */
+	sighting = sighting_of(env, claim);
+	fingerprint = flow_fingerprint(config, &claim->flow);
+	PREFETCH(sighting.cell);
+	PREFETCH(flow_set_of(env, fingerprint));
+	PREFETCH(&flow_set_of(env, fingerprint)->unused);
 	fault = authenticate_request(env, config, scratch);
 	if (unlikely(fault != GUARD_NONE))
 		return fault == GUARD_BAD_TAG && used_expired_key(env, config, scratch) ? GUARD_EXPIRED_KEY : fault;
 
-	sighting = sighting_of(env, claim);
 	if (unlikely(!sighting.cell || is_duplicate(sighting)))
 		return GUARD_REPLAY;
 	if (service->scopes & 1 << SCOPE_SOURCE)
@@ -162,7 +151,7 @@ GLOBAL int verify_request(env_t *env, const struct guard_config *config, struct 
 	if (unlikely(!record_sighting(sighting)))
 		return GUARD_REPLAY;
 	if (service->sign_replies)
-		note_flow(env, scratch, !scratch->derived);
+		note_flow(env, scratch, fingerprint, covers_payload(claim));
 	return GUARD_VERIFIED;
 }
 

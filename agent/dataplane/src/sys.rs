@@ -21,7 +21,8 @@ macro_rules! plain_data {
 }
 
 plain_data!(config, link, link_counters, link_state, caches, verdict, trace);
-plain_data!(guard_config, guard_meters, guard_counters, guard_caches, rule, client_key_id, aes_key, epoch_secret);
+plain_data!(guard_config, guard_meters, guard_counters, guard_caches, epoch_secret);
+plain_data!(rule, client_key_id, aes_key, flow_set);
 
 impl From<IpAddr> for address {
     fn from(ip: IpAddr) -> Self {

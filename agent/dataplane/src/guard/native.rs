@@ -26,7 +26,7 @@ pub enum Action {
     Answer,
 }
 
-/// One thread's guard, with tables of its own. It signs nothing, so it notes no flows.
+/// One thread's guard, with tables of its own.
 pub struct Native {
     snapshot: Snapshot,
     maps: Maps,
@@ -35,6 +35,7 @@ pub struct Native {
     caches: Box<sys::guard_caches>,
     replays: Box<[u64]>,
     replay_mask: u32,
+    flows: Box<[sys::flow_set]>,
 }
 
 struct Maps {
@@ -61,6 +62,7 @@ impl Native {
             caches,
             replays: bytemuck::zeroed_slice_box(capacity.replay_cells() as usize),
             replay_mask: capacity.replay_words() - 1,
+            flows: bytemuck::zeroed_slice_box(capacity.flow_sets() as usize),
         })
     }
 
@@ -85,6 +87,8 @@ impl Native {
             data: frame.as_mut_ptr(),
             len: frame.len().min(u16::MAX.into()) as u32,
             replay_mask: self.replay_mask,
+            flows: self.flows.as_mut_ptr(),
+            flow_sets: self.flows.len() as u32,
         };
         // SAFETY: `env` points to live tables of the sizes that the header states, and the guard stays inside the
         // frame, as the kernel's verifier proves of the same source.

@@ -24,7 +24,7 @@ impl Capacity {
         [
             map("guard_meters", size_of::<sys::guard_meters>(), 1),
             map("guard_replays", size_of::<u64>(), self.replay_cells()),
-            map("guard_flows", size_of::<sys::flow_note>(), self.flows),
+            map("guard_flows", size_of::<sys::flow_set>(), self.flow_sets()),
             map("unsigned_flows", size_of::<sys::flow_note>(), self.flows),
             map("client_keys", size_of::<sys::aes_key>(), self.client_keys),
             map("guard_counters", size_of::<sys::guard_counters>(), sys::GUARD_SLOTS),
@@ -43,9 +43,13 @@ impl Program {
     /// Loads the programs. With `pin` they take over the state that is pinned, or pin their own.
     pub fn load(capacity: Capacity, settings: Settings, pin: Option<Pin>) -> Result<Self, XdpError> {
         xdp::check_privileges()?;
-        let replay_mask = capacity.replay_words() - 1;
+        let (replay_mask, flow_sets) = (capacity.replay_words() - 1, capacity.flow_sets());
         let mut loader = EbpfLoader::new();
-        loader.btf(None).override_global("replay_mask", &replay_mask, true);
+        loader.btf(None).override_global("replay_mask", &replay_mask, true).override_global(
+            "flow_sets",
+            &flow_sets,
+            true,
+        );
         for map in capacity.pinned() {
             loader.map_max_entries(map.name, map.entries);
             if let Some(pin) = pin {

@@ -195,7 +195,12 @@ impl Capacity {
         2 * self.packets_per_second.clamp(1 << 10, 1 << 24).next_power_of_two()
     }
 
-    /// Its words for all eight.
+    /// The sets that hold the flows. They get twice the room, so that few fill up early.
+    pub(super) fn flow_sets(self) -> u32 {
+        2 * self.flows.max(1).div_ceil(sys::FLOW_WAYS)
+    }
+
+    /// The filter's words for all eight.
     pub(super) fn replay_cells(self) -> u32 {
         8 * self.replay_words()
     }

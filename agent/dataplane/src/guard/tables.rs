@@ -40,16 +40,17 @@ struct Inner {
 
 impl Tables {
     pub(super) fn new(ebpf: &mut Ebpf, settings: Settings) -> Result<Self, XdpError> {
+        let mut slot_owners = take_map(ebpf, "service_slots")?;
         let mut inner = Inner {
             settings: Settings::default(),
             slots: Vec::new(),
             published: None,
             has_owners: false,
             generation: 1,
-            hash_key: snapshot::hash_key(),
+            hash_key: lasting_hash_key(&mut slot_owners).map_err(XdpError::kernel("store the hash keys"))?,
             snapshot: take_map(ebpf, "guard_snapshot")?,
             tries: take_map(ebpf, "guard_tries")?,
-            slot_owners: take_map(ebpf, "service_slots")?,
+            slot_owners,
             counters: take_map(ebpf, "guard_counters")?,
             client_keys: take_map(ebpf, "client_keys")?,
         };
@@ -178,6 +179,17 @@ impl Inner {
         }
         Ok(slots)
     }
+}
+
+/// The first agent's, so that a successor finds the flows and the buckets where they were.
+fn lasting_hash_key(slots: &mut Array<MapData, SlotOwner>) -> Result<[u64; 5], MapError> {
+    if slots.get(&sys::GUARD_SIGNER, 0)? == SlotOwner::default() {
+        let [a, b, c, d, e] = snapshot::hash_key();
+        slots.set(sys::GUARD_NO_SERVICE, [a, b, c], 0)?;
+        slots.set(sys::GUARD_SIGNER, [d, e, 0], 0)?;
+    }
+    let ([a, b, c], [d, e, _]) = (slots.get(&sys::GUARD_NO_SERVICE, 0)?, slots.get(&sys::GUARD_SIGNER, 0)?);
+    Ok([a, b, c, d, e])
 }
 
 fn entries(trie: &Trie) -> impl Iterator<Item = (&snapshot::Prefix, &[u8])> {

@@ -25,7 +25,7 @@ const START: UnixTime = UnixTime::from_secs(1_800_000_000);
 const SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1)), 53);
 const PAYLOAD: [u8; FRAME_LEN - 42 - Trailer::LEN] = [0x5a; _];
 
-/// In ns a packet. XDP also notes each flow for its reply.
+/// In ns a packet.
 #[derive(Clone, Copy, Serialize)]
 pub struct Row {
     pub sources: u32,
