@@ -207,6 +207,16 @@ sizes_arrive() {
 	for _ in 1 2; do counts middlebox dropped_no_key 1 withheld desk backend $strict --from 192.0.2.200; done
 }
 
+@test "a middlebox does not sign a packet that comes from outside with a client's address" {
+	impersonate outsider desk
+	at internet ip -batch - <<-EOT
+		route add default via $(ip4 middlebox) table 7
+		rule add iif lan3 to $(ip4 backend) table 7
+	EOT
+	counts middlebox sent_transit 1 counts firewall unsigned_dropped 1 withheld outsider backend $strict --from "$(ip4 desk)"
+	at internet ip rule delete table 7
+}
+
 @test "what GRO merges on a middlebox is split again and signed" {
 	offloads off desk
 	for merging in "rx-udp-gro-forwarding on" "rx-udp-gro-forwarding off rx-gro-list on"; do
