@@ -22,7 +22,7 @@ pub enum XdpError {
     OldKernel(String),
     /// Another program is attached.
     #[error(
-        "{device} already runs the XDP program with id {program}, which is not this router's; see whose it is with \
+        "{device} already runs the XDP program with id {program}, which is not this agent's; see whose it is with \
          `bpftool prog show id {program}`, and stop it or use another device"
     )]
     Busy {
