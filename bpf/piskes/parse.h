@@ -83,7 +83,7 @@ INLINE enum found parse_udp_header(env_t *env, struct datagram *datagram, u32 en
 
 INLINE enum found parse_ipv4(env_t *env, struct datagram *datagram)
 {
-	u8 ip[IPV4_LEN + 4] __attribute__((aligned(8)));
+	u8 ip[IPV4_LEN + 4] __attribute__((aligned(8))) = { 0 };
 	u32 offset = datagram->ip_offset, header_len;
 
 	if (unlikely(!frame_peek(env, offset, ip, IPV4_LEN)))
@@ -128,7 +128,7 @@ GLOBAL int skip_extensions(env_t *env, struct datagram *datagram, u32 next, u32 
 
 INLINE enum found parse_ipv6(env_t *env, struct datagram *datagram)
 {
-	u8 ip[IPV6_LEN] __attribute__((aligned(8)));
+	u8 ip[IPV6_LEN] __attribute__((aligned(8))) = { 0 };
 	u32 offset = datagram->ip_offset, end;
 
 	if (unlikely(!frame_peek(env, offset, ip, IPV6_LEN) || ip[0] >> 4 != 6))

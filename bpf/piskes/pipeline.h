@@ -25,7 +25,7 @@ INLINE enum guard_reason judge_request(env_t *env, const struct guard_config *co
  */
 GLOBAL int judge_reply(env_t *env, const struct guard_config *config, struct guard_scratch *scratch)
 {
-	enum guard_reason reason = GUARD_UNSIGNED_DROPPED;
+	int reason = GUARD_UNSIGNED_DROPPED;
 	const struct datagram *datagram;
 	const struct rule *destination;
 	const struct flow_note *note;

@@ -123,9 +123,9 @@ GLOBAL int verify_request(env_t *env, const struct guard_config *config, struct 
 {
 	const struct service *service;
 	struct sighting sighting;
-	enum guard_reason fault;
 	struct claim *claim;
 	u64 fingerprint;
+	int fault;
 
 	if (!config || !scratch)
 		return GUARD_MALFORMED;

@@ -36,6 +36,7 @@ INLINE bool frame_read(env_t *env, u32 offset, void *to, u32 len)
 {
 	if (offset + len > env->len)
 		return false;
+	/* NOLINTNEXTLINE(clang-analyzer-unix.cstring.NullArg): it takes a failed bounds check for a NULL frame */
 	__builtin_memcpy(to, env->data + offset, len);
 	return true;
 }

@@ -110,7 +110,7 @@ impl Tables {
         key: &HostKey,
     ) -> Result<(), XdpError> {
         let mut key = snapshot::expand(key.expose());
-        let stored = self.lock().client_keys.insert(key_id(client, server_as, epoch), &key, 0);
+        let stored = self.lock().client_keys.insert(key_id(client, server_as, epoch), key, 0);
         key.word.zeroize();
         stored.map_err(XdpError::kernel("store a client's key"))
     }

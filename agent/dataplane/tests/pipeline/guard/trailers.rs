@@ -12,8 +12,8 @@ const SECOND: i64 = 1_000_000_000;
 fn known_trailers_are_made_and_verified() {
     let mut rig = Rig::new(settings(|_| {}));
     for (covered, known) in [
-        (false, [0x50534b31_0000fbf1_18fae27693b40000_u128, 0x5761fc6191b37c40_1f1b3dd3ff331c32]),
-        (true, [0x50534b31_0000fbf1_58fae27693b40000, 0xa942bbb69f6a7a5d_86e3feaae79398d7]),
+        (false, [0x50534b310000fbf1_18fae27693b40000_u128, 0x5761fc6191b37c40_1f1b3dd3ff331c32]),
+        (true, [0x50534b310000fbf1_58fae27693b40000, 0xa942bbb69f6a7a5d_86e3feaae79398d7]),
     ] {
         let message = Message::new(FAMILIES[0]).with(|message| message.trailer.covered = covered);
         assert_eq!(message.tag(), known.map(u128::to_be_bytes).as_flattened());
