@@ -91,7 +91,8 @@ impl KeysConfig {
     }
 }
 
-fn is_host_and_port(address: &str) -> bool {
+/// Whether this is a name or an address, and then a port.
+pub fn is_host_and_port(address: &str) -> bool {
     let parsed = address.parse::<hyper::http::uri::Authority>();
     parsed.is_ok_and(|parsed| !parsed.host().is_empty() && parsed.port_u16() > Some(0) && !address.contains('@'))
 }

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use cache::{Cache, Found, MAX_KEYS, fetch_offset};
-pub use config::{ConfigError, KeysConfig};
+pub use config::{ConfigError, KeysConfig, is_host_and_port};
 use fulmar_keys::drkey::{
     Epoch, Fetch, Key, KeyId, KeyKind, KeySource, KeyUnavailable, Master, Protocol, SourceStatus,
 };

@@ -149,8 +149,9 @@ impl Policy {
         if kind.ases().is_some_and(|(src, dst)| src != local && dst != local) {
             return Err(Refusal::OtherAs(local));
         }
-        // Whoever has the secret value and the level-1 keys can derive the rest anyway.
-        if client.is_some_and(|client| client.protocols.iter().any(|granted| granted.0 == protocol)) {
+        // A guard only verifies. With other ASes' keys it could sign as any host of this one.
+        let signs = matches!(protocol, Protocol::GUARD | Protocol::DNS) && kind.ases().is_some_and(|it| it.0 != local);
+        if !signs && client.is_some_and(|client| client.protocols.iter().any(|granted| granted.0 == protocol)) {
             return Ok(kind);
         }
         let local_hosts = match kind.hosts() {

@@ -162,6 +162,10 @@ async fn ask_any(
         ([], Some(zone)) => zone.servers(series.src).await?,
         (listed, _) => listed.to_vec(),
     };
+    // DNS can be forged, and signers send plain traffic to an unknown AS.
+    if servers.is_empty() && policy.peers.is_listed(series.src) {
+        return Err(KeyUnavailable::Unreachable(format!("DNS names no key server of {}", AsName(series.src))));
+    }
     servers.sort_by_key(|server| Some(server) != answered.as_ref());
     let connector =
         &Connector::new(policy.peers.anchors(series.src), Some(&policy.identity), series.src, policy.offset);

@@ -98,13 +98,15 @@ fn a_host_gets_only_its_own_keys() {
 #[test]
 fn a_service_gets_only_its_own_protocols_secrets() {
     let (rules, guard) = (Rules::new(), (OUTSIDE, "guard"));
-    for kind in [KeyKind::SecretValue, key(A, "", B, ""), key(B, "", A, ""), key(B, "", A, OTHER)] {
+    for kind in [KeyKind::SecretValue, key(B, "", A, ""), key(B, "", A, OTHER)] {
         assert_eq!(rules.ask(guard, Protocol::GUARD, kind), "served");
         for other in [Protocol::DNS, Protocol::SCMP, Protocol::GENERIC, Protocol(7)] {
             assert_ne!(rules.ask(guard, other, kind), "served", "{other:?}, {kind}");
         }
     }
     assert_eq!(rules.ask(guard, Protocol::GUARD, key(A, "", C, "")), "other_as");
+    assert_eq!(rules.ask(guard, Protocol::GUARD, key(A, "", B, "")), "not_delegated");
+    assert_eq!(rules.ask(guard, Protocol::GUARD, key(A, "", B, OTHER)), "other_host");
 }
 
 #[test]
