@@ -157,12 +157,20 @@ GLOBAL int judge_unsigned(env_t *env, const struct guard_config *config, struct 
 		return GUARD_MALFORMED;
 	datagram = &scratch->datagram;
 	service = service_of(config, scratch);
-	CHECK(check_source(env, config, scratch, false));
+	/* Reassembled, it could end in the option, with an AS that was never checked here. */
+	if (service->dns_proxy && datagram->fragment)
+		return GUARD_UNSIGNED_DROPPED;
 	if (service->dns_proxy && dns_has_option(env, scratch)) {
+		/* Spoofed packets can drain a prefix's unverified rate, so only a block applies. */
+		const struct rule *rule = find_rule(env, config, scratch, SCOPE_SOURCE, datagram->source);
+
+		if (rule && rule->action == RULE_BLOCK)
+			return GUARD_SOURCE_BLOCKED;
 		CHECK(check_as(env, config, scratch, scratch->claim.trailer.client_as, false));
 		CHECK(check_owner(env, config, &datagram->source, scratch->claim.trailer.client_as));
 		return GUARD_DNS_OPTION;
 	}
+	CHECK(check_source(env, config, scratch, false));
 	if (service->unsigned_policy == UNSIGNED_PASS ||
 	    find_rule(env, config, scratch, SCOPE_EXEMPT, datagram->source))
 		return GUARD_UNSIGNED_PASSED;

@@ -81,8 +81,10 @@ fn a_first_fragment_is_unsigned_and_the_others_are_nothing_without_it() {
     let mut dropping = Rig::new(settings(|_| {}));
     let mut passing = Rig::new(settings(|service| service.unsigned = Unsigned::Pass));
     let [four, six] = FAMILIES.map(|family| Message::new(family).signed());
+    let mut proxied = Rig::new(settings(|service| (service.unsigned, service.dns_proxy) = (Unsigned::Pass, true)));
     for first in [ipv4(four.clone(), 0, 0x2000), fragment6(six.clone(), 1), fragment6(options(six.clone(), 2), 1)] {
         dropping.drops(&first, "unsigned_dropped");
+        proxied.drops(&first, "unsigned_dropped");
         passing.leaves(&first, "unsigned_passed");
     }
     assert_eq!(dropping.xdp_counters().fragments(), 3);
