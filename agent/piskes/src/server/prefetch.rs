@@ -41,6 +41,8 @@ impl KeyServer {
     }
 
     async fn refresh(&self, policy: &Arc<Policy>, Due { series, used, failures }: Due) -> Result<(), Error> {
+        // A backlog of keys that are already stored never waits, and would hold up the hosts that share this thread.
+        tokio::task::yield_now().await;
         let (store, now) = (&self.exchange.store, policy.now());
         let is_standing = policy.is_standing_want(series);
         if !is_standing && now.since(used) > IN_USE {
