@@ -1,10 +1,11 @@
 //! Whose packets a gateway believes.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use fulmar_endhost::spao::{Rejection, ReplayWindow, Session};
 use fulmar_keys::drkey::KeySource;
-use fulmar_wire::{Packet, ScionAddr, UnixTime, tunnel};
+use fulmar_wire::{IsdAs, Packet, ScionAddr, UnixTime, tunnel};
 use serde::{Deserialize, Serialize};
 
 /// What a gateway does about the authenticators of one peer's packets.
@@ -80,5 +81,36 @@ impl Novelty {
 
     pub fn admit(&mut self, sent: UnixTime) -> Result<(), Rejection> {
         if sent < self.start { Err(Rejection::Replayed) } else { self.window.admit(sent) }
+    }
+}
+
+/// Which of the routers' signed messages are new. Each AS has a clock of its own.
+#[derive(Default)]
+pub struct ScmpNovelty(HashMap<IsdAs, ReplayWindow>);
+
+impl ScmpNovelty {
+    /// Give it only what an AS on a path has signed, which bounds its size.
+    pub fn admit(&mut self, sender: IsdAs, sent: UnixTime) -> Result<(), Rejection> {
+        self.0.entry(sender).or_default().admit(sent)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_routers_message_counts_once_and_shuts_out_no_other() {
+        let [one, other] = ["1-ff00:0:110", "1-ff00:0:111"].map(|name| name.parse::<IsdAs>().unwrap());
+        let early = fulmar_wire::drkey::Epoch::at(UnixTime::default()).start();
+        let late = early + Duration::from_secs(1);
+        let mut novelty = ScmpNovelty::default();
+        for expected in [Ok(()), Err(Rejection::Replayed)] {
+            for (sender, sent) in [(one, late), (one, early), (other, late)] {
+                assert_eq!(novelty.admit(sender, sent), expected);
+            }
+        }
     }
 }

@@ -12,7 +12,7 @@ use fulmar_wire::tunnel::{Frame, PROBE_INTERVAL};
 use fulmar_wire::{IsdAs, Packet, Protocol, UnixTime};
 use tun_rs::{GROTable, VIRTIO_NET_HDR_LEN};
 
-use crate::authentication::Novelty;
+use crate::authentication::{Novelty, ScmpNovelty};
 use crate::site::{Refusal, Site, covers};
 use crate::{GatewayError, Offer, ip};
 
@@ -27,6 +27,7 @@ pub fn run(site: &Site) -> GatewayError {
         packets: (0..BATCH_SIZE).map(|_| Vec::with_capacity(VIRTIO_NET_HDR_LEN + usize::from(u16::MAX))).collect(),
         count: 0,
         peers: site.peers.iter().map(|_| PeerState::new(site.started)).collect(),
+        scmp_novelty: ScmpNovelty::default(),
         now: site.started,
         answers: SendBatch::new(),
     };
@@ -96,6 +97,7 @@ struct Inbound<'a> {
     packets: Vec<Vec<u8>>,
     count: usize,
     peers: Vec<PeerState>,
+    scmp_novelty: ScmpNovelty,
     answers: SendBatch,
     now: UnixTime,
 }
@@ -159,11 +161,16 @@ impl Inbound<'_> {
         novelty.admit(sent)
     }
 
-    fn authenticate_scmp(&self, packet: &Packet<'_>) -> Result<(), Refusal> {
+    fn authenticate_scmp(&mut self, packet: &Packet<'_>) -> Result<(), Refusal> {
         let Some(scmp) = &self.site.scmp else { return Ok(()) };
         let crosses = |offer: &Offer| offer.path.ases().iter().any(|hop| hop.isd_as == packet.header.source.isd_as);
         let is_on_a_path = self.site.peers.iter().any(|peer| peer.supplied.load().iter().any(crosses));
-        if is_on_a_path && scmp.verify(packet, self.now).is_ok() { Ok(()) } else { Err(Refusal::UnauthenticScmp) }
+        if !is_on_a_path {
+            return Err(Refusal::UnauthenticScmp);
+        }
+        scmp.verify(packet, self.now)
+            .and_then(|sent| self.scmp_novelty.admit(packet.header.source.isd_as, sent))
+            .map_err(|_| Refusal::UnauthenticScmp)
     }
 
     fn deliver(&mut self, peer: usize, head: &[u8], tail: &[u8]) -> Result<(), Refusal> {
