@@ -1,6 +1,6 @@
 //! DNS over TCP, where a truncated answer sends the client. It is relayed as it is: the handshake proves the source.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -12,13 +12,13 @@ use socket2::Type;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
 use super::reason::Counters;
 use super::{Reason, sockets};
 
-/// Each takes two descriptors.
+/// Each takes two descriptors. One more ends the oldest, so that holding them all keeps nobody out.
 const MAX_STREAMS: usize = 256;
 /// At a name server, for one IPv4 address or IPv6 /64.
 const MAX_PER_CLIENT: usize = 32;
@@ -36,22 +36,30 @@ pub(super) struct Relay {
 
 impl Relay {
     pub async fn run(self) -> io::Result<Infallible> {
+        self.run_with(MAX_STREAMS).await
+    }
+
+    async fn run_with(self, max_streams: usize) -> io::Result<Infallible> {
         let Self { listener, server, transparent, counters } = self;
         let listener = TcpListener::from_std(listener)?;
-        let (mut streams, mut clients) = (JoinSet::new(), HashMap::new());
+        let (mut streams, mut clients) = (JoinSet::new(), VecDeque::<(AbortHandle, IpNet)>::new());
         loop {
             let Ok((stream, peer)) = listener.accept().await else {
                 sleep(ACCEPT_PAUSE).await;
                 continue;
             };
-            while let Some(ended) = streams.try_join_next_with_id() {
-                clients.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
-            }
+            while streams.try_join_next().is_some() {}
+            clients.retain(|(task, _)| !task.is_finished());
             let client = IpNet::new_assert(peer.ip(), if peer.is_ipv4() { 32 } else { 64 }).trunc();
-            let own = clients.values().filter(|&&other| other == client).count();
-            if clients.len() >= MAX_STREAMS || (transparent && own >= MAX_PER_CLIENT) {
+            let own = clients.iter().filter(|(_, other)| *other == client).count();
+            if transparent && own >= MAX_PER_CLIENT {
                 counters.add(Reason::StreamRefused, 1);
                 continue;
+            }
+            if clients.len() >= max_streams
+                && let Some((oldest, _)) = clients.pop_front()
+            {
+                oldest.abort();
             }
             let counters = Arc::clone(&counters);
             let task = streams.spawn(async move {
@@ -62,7 +70,7 @@ impl Relay {
                 // However it ends, both sides learn of it from the close.
                 let _ = relay(stream, onward).await;
             });
-            clients.insert(task.id(), client);
+            clients.push_back((task, client));
         }
     }
 }
@@ -98,5 +106,30 @@ async fn answers(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> io::Result<()
             0 => return Ok(()),
             len => timeout(IDLE, to.write_all(&buffer[..len])).await??,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_full_relay_ends_its_oldest_stream_for_a_new_one() {
+        let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap().into_std().unwrap();
+        let address = listener.local_addr().unwrap();
+        let relay =
+            Relay { listener, server: server.local_addr().unwrap(), transparent: false, counters: Arc::default() };
+        tokio::spawn(relay.run_with(2));
+        let open = async || (TcpStream::connect(address).await.unwrap(), server.accept().await.unwrap().0);
+        let check = async {
+            let (mut oldest, second, third) = (open().await, open().await, open().await);
+            assert_eq!(oldest.0.read(&mut [0]).await.unwrap(), 0);
+            for (mut client, mut served) in [second, third] {
+                served.write_u8(7).await.unwrap();
+                assert_eq!(client.read_u8().await.unwrap(), 7);
+            }
+        };
+        timeout(IDLE / 2, check).await.unwrap();
     }
 }
