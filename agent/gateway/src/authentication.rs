@@ -1,6 +1,7 @@
 //! Whose packets a gateway believes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use fulmar_endhost::spao::{Rejection, ReplayWindow, Session};
@@ -84,14 +85,19 @@ impl Novelty {
     }
 }
 
-/// Which of the routers' signed messages are new. Each AS has a clock of its own.
+/// Which of the routers' signed messages are new. Each AS has a clock of its own, and a router gives a whole batch
+/// one time, so the content counts too.
 #[derive(Default)]
-pub struct ScmpNovelty(HashMap<IsdAs, ReplayWindow>);
+pub struct ScmpNovelty(HashMap<IsdAs, BTreeSet<(UnixTime, u64)>>);
 
 impl ScmpNovelty {
     /// Give it only what an AS on a path has signed, which bounds its size.
-    pub fn admit(&mut self, sender: IsdAs, sent: UnixTime) -> Result<(), Rejection> {
-        self.0.entry(sender).or_default().admit(sent)
+    pub fn admit(&mut self, sender: IsdAs, sent: UnixTime, message: &[u8]) -> Result<(), Rejection> {
+        let entry = (sent, self.0.hasher().hash_one(message));
+        let seen = self.0.entry(sender).or_default();
+        // Once it is full, whatever is older than all that it holds may have been seen.
+        let is_new = seen.insert(entry) && (seen.len() <= ReplayWindow::CAPACITY || seen.pop_first() != Some(entry));
+        if is_new { Ok(()) } else { Err(Rejection::Replayed) }
     }
 }
 
@@ -108,8 +114,8 @@ mod tests {
         let late = early + Duration::from_secs(1);
         let mut novelty = ScmpNovelty::default();
         for expected in [Ok(()), Err(Rejection::Replayed)] {
-            for (sender, sent) in [(one, late), (one, early), (other, late)] {
-                assert_eq!(novelty.admit(sender, sent), expected);
+            for (sender, sent, message) in [(one, late, 1), (one, late, 2), (one, early, 1), (other, late, 1)] {
+                assert_eq!(novelty.admit(sender, sent, &[message]), expected);
             }
         }
     }

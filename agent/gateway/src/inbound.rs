@@ -169,7 +169,7 @@ impl Inbound<'_> {
             return Err(Refusal::UnauthenticScmp);
         }
         scmp.verify(packet, self.now)
-            .and_then(|sent| self.scmp_novelty.admit(packet.header.source.isd_as, sent))
+            .and_then(|sent| self.scmp_novelty.admit(packet.header.source.isd_as, sent, packet.upper_layer))
             .map_err(|_| Refusal::UnauthenticScmp)
     }
 
