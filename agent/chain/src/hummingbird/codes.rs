@@ -1,68 +1,9 @@
 //! The package's abort codes, with their names in the Move source and what they mean to a person.
 
-use std::fmt;
-
-use crate::Abort;
-
-/// Makes an enum for each module's codes, and [`Code`] over them all.
-macro_rules! codes {
-    ($($outer:ident($inner:ident) = $module:literal { $($name:ident = $code:literal: $text:literal,)+ })+) => {
-        $(
-            #[doc = concat!("The abort codes of module `", $module, "`.")]
-            #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-            pub enum $inner {
-                $(#[doc = $text] $name = $code,)+
-            }
-
-            impl From<$inner> for Code {
-                fn from(code: $inner) -> Self {
-                    Self::$outer(code)
-                }
-            }
-        )+
-
-        /// Why the package refused a transaction. It prints as a sentence followed by the constant's name.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum Code {
-            $(#[doc = concat!("In module `", $module, "`.")] $outer($inner),)+
-        }
-
-        impl Code {
-            /// Every code of every module.
-            pub const ALL: &[Self] = &[$($(Self::$outer($inner::$name),)+)+];
-
-            /// The module that aborts with it.
-            pub const fn module(self) -> &'static str {
-                match self {
-                    $(Self::$outer(_) => $module,)+
-                }
-            }
-
-            /// Its number within that module.
-            pub const fn number(self) -> u64 {
-                match self {
-                    $(Self::$outer(code) => code as u64,)+
-                }
-            }
-
-            /// The name of its constant, like `ENoListing`.
-            pub const fn name(self) -> &'static str {
-                match self {
-                    $($(Self::$outer($inner::$name) => concat!("E", stringify!($name)),)+)+
-                }
-            }
-
-            /// What it means.
-            pub const fn message(self) -> &'static str {
-                match self {
-                    $($(Self::$outer($inner::$name) => $text,)+)+
-                }
-            }
-        }
-    };
-}
+use crate::package::codes;
 
 codes! {
+    "hummingbird":
     Der(DerCode) = "der" {
         Truncated = 1: "a certificate is cut short",
         UnexpectedTag = 2: "a value in a certificate is not of the type that belongs in its place",
@@ -141,44 +82,5 @@ codes! {
         Overflow = 7: "the slice would cost more than a coin can hold",
         InsufficientPayment = 8: "the slice costs more than the payment; its price may have risen",
         NotExpired = 9: "the listing has not ended, so only its seller can remove it",
-    }
-}
-
-impl Code {
-    /// The code behind an abort that is known to come from this package. See also
-    /// [`Deployment::code`](super::Deployment::code).
-    pub fn of(abort: &Abort) -> Option<Self> {
-        Self::ALL.iter().copied().find(|code| code.module() == abort.module && code.number() == abort.code)
-    }
-}
-
-impl fmt::Display for Code {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({}::{})", self.message(), self.module(), self.name())
-    }
-}
-
-impl std::error::Error for Code {}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-    use std::fs;
-
-    use super::*;
-
-    #[test]
-    fn the_codes_are_those_of_the_move_source() {
-        let mut declared = BTreeSet::new();
-        for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../contracts/hummingbird/sources")).unwrap() {
-            let path = file.unwrap().path();
-            let module = path.file_stem().unwrap().to_str().unwrap();
-            let source = fs::read_to_string(&path).unwrap();
-            let constants = source.lines().filter_map(|line| line.strip_prefix("const ")?.split_once(": u64 = "));
-            let errors = constants.filter(|(name, _)| name.starts_with('E') && name.contains(char::is_lowercase));
-            declared.extend(errors.map(|(name, number)| format!("{module}::{name} = {number}")));
-        }
-        let known = Code::ALL.iter().map(|code| format!("{}::{} = {};", code.module(), code.name(), code.number()));
-        assert_eq!(declared, known.collect());
     }
 }

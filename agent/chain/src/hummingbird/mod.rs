@@ -23,7 +23,9 @@ pub use redemption::{Delivered, Delivery, Desk, Request, Requested, Withdrawn};
 pub use registry::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{Abort, Address, MoveType, StructTag, Tx, TypeTag, struct_tag};
+pub use crate::Named;
+use crate::package::{isd_as, named};
+use crate::{Abort, Address, StructTag, Tx, struct_tag};
 
 /// The version that the package expects of its shared objects.
 pub const VERSION: u64 = 1;
@@ -73,50 +75,9 @@ impl Default for Deployment {
     }
 }
 
-/// A struct of the package.
-pub trait Named {
-    /// The module that declares it.
-    const MODULE: &'static str;
-    /// Its name there.
-    const NAME: &'static str;
-}
-
-macro_rules! named {
-    ($($module:literal: $($name:ident),+;)+) => {$($(
-        impl Named for $name {
-            const MODULE: &'static str = $module;
-            const NAME: &'static str = stringify!($name);
-        }
-
-        impl MoveType for $name {
-            fn type_tag(package: Address) -> TypeTag {
-                struct_tag(package, Self::MODULE, Self::NAME).into()
-            }
-        }
-    )+)+};
-}
-
 named! {
     "registry": Registry, Member, RootCap, AsCap, RootsSet, Registered;
     "asset": Rules, Asset;
     "redemption": Desk, Request, Delivery, Requested, Delivered, Withdrawn;
     "market": Market, Link, Seller, Listing, Sold;
-}
-
-/// An ISD-AS is a `u64` on the chain, and keeps its usual notation in JSON.
-mod isd_as {
-    use fulmar_wire::IsdAs;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(isd_as: &IsdAs, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() { isd_as.serialize(serializer) } else { isd_as.0.serialize(serializer) }
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<IsdAs, D::Error> {
-        if deserializer.is_human_readable() {
-            IsdAs::deserialize(deserializer)
-        } else {
-            u64::deserialize(deserializer).map(IsdAs)
-        }
-    }
 }
