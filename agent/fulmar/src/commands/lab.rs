@@ -93,17 +93,17 @@ enum Action {
     },
     /// Print what a router's agents have logged
     Log {
-        /// The router or gateway, or `ledger`
+        /// The router or gateway; in a lab with a market, any host too, or `ledger`
         router: String,
     },
     /// Have a router read its edited files, and wait until it has taken or refused them
     Reload {
-        /// The router or gateway
+        /// The router or gateway; in a lab with a market, any host too
         router: String,
     },
     /// End a router's agent; what it attached goes on forwarding
     Stop {
-        /// The router or gateway, or `ledger`
+        /// The router or gateway; in a lab with a market, any host too, or `ledger`
         router: String,
         /// Use SIGKILL instead of SIGTERM
         #[arg(long)]
@@ -111,7 +111,7 @@ enum Action {
     },
     /// Start a stopped router's agent, and wait until it answers
     Start {
-        /// The router or gateway, or `ledger`
+        /// The router or gateway; in a lab with a market, any host too, or `ledger`
         router: String,
     },
 }
@@ -127,7 +127,7 @@ fn act(dir: &Path, action: Action) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     let lab = || Lab::open(dir);
     // Without a market, a router may have that name.
-    let is_ledger = |name: &str| name == LEDGER && lab().is_ok_and(|lab| lab.router(name).is_err());
+    let is_ledger = |name: &str| name == LEDGER && lab().is_ok_and(|lab| lab.ledger().is_ok() || lab.router(name).is_err());
     let signal = |kill| if kill { Signal::SIGKILL } else { Signal::SIGTERM };
     match action {
         Action::Up { file, json } => {

@@ -75,7 +75,7 @@ impl Opening {
             credentials.install(&layout.config_dir(&this.name))?;
         }
         let root = |(isd, authority): (&u16, &Authority)| {
-            let file = dir.join(format!("ISD{isd}.root.pem"));
+            let file = dir.join(plan::root_file(*isd));
             write(&file, &authority.root_pem()).map(|()| file)
         };
         self.authorities.iter().map(root).collect()

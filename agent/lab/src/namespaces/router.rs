@@ -17,12 +17,12 @@ use super::netns::Netns;
 use super::process::{self, PATIENCE, POLL_INTERVAL};
 use crate::network::{Engine, Name};
 
-/// The agent on a router of a lab, or on a host that is a gateway.
+/// The agent on a router of a lab, or on a host.
 #[derive(Debug)]
 pub struct Router<'a> {
     pub(super) name: &'a Name,
     pub(super) config: &'a Path,
-    /// A gateway that is not also a router has none.
+    /// A host has none.
     pub(super) engine: Option<Engine>,
     pub(super) netns: Netns,
     pub(super) layout: &'a Layout,

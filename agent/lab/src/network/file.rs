@@ -96,6 +96,8 @@ pub(super) struct MarketEntry {
     pub ledger: Name,
     #[serde(default)]
     pub tunnel: bool,
+    #[serde(default)]
+    pub key_servers: bool,
     pub sellers: Option<Vec<Name>>,
     #[serde(default)]
     pub issuer: Table,

@@ -17,6 +17,8 @@ pub struct Market {
     pub ledger: Name,
     /// Whether gateways reach it through their tunnels.
     pub tunnel: bool,
+    /// Whether each AS has a key server, from which its hosts get DRKeys.
+    pub key_servers: bool,
     /// Laid over the `[issuer]` table of every AS that sells.
     pub issuer: Table,
     /// Those ASes by position, each with what is laid over that in turn.
@@ -44,7 +46,7 @@ pub enum MarketFault {
 }
 
 pub(super) fn resolve(network: &Network, entry: MarketEntry) -> Result<Market, MarketFault> {
-    let MarketEntry { ledger, tunnel, sellers, issuer, mut issuers } = entry;
+    let MarketEntry { ledger, tunnel, key_servers, sellers, issuer, mut issuers } = entry;
     let (ases, gateways) = (network.ases(), network.gateways());
     if !ases.iter().any(|this| this.has(&ledger)) {
         return Err(MarketFault::UnknownNode(ledger));
@@ -73,6 +75,6 @@ pub(super) fn resolve(network: &Network, entry: MarketEntry) -> Result<Market, M
     issuers.retain(|name, _| sellers.keys().all(|&as_index| ases[as_index].name != *name));
     match issuers.pop_first() {
         Some((name, _)) => Err(MarketFault::NoSeller(name)),
-        None => Ok(Market { ledger, tunnel, issuer, sellers }),
+        None => Ok(Market { ledger, tunnel, key_servers, issuer, sellers }),
     }
 }

@@ -47,6 +47,7 @@ impl Plan {
     /// The configuration of such a machine. `site` is as for a router.
     pub fn config(&self, node: &Node, sites: &Sites, site: &Table) -> Table {
         let mut config = self.market_config(node);
+        overlay(&mut config, &self.keys_config(node));
         if node.is_router {
             overlay(&mut config, &self.router_config(node, site));
         }
