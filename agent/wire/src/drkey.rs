@@ -29,6 +29,8 @@ impl Protocol {
     pub const DNS: Self = Self(0xf002);
     /// GLWP.
     pub const GLWP: Self = Self(0xf003);
+    /// Signet's requests and receipts.
+    pub const SIGNET: Self = Self(0x5347);
 
     /// Whether this is one of 0xF000 to 0xF0FF, to which Fulmar gives a secret value each. Upstream does not.
     pub const fn has_own_secret(self) -> bool {

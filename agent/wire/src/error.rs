@@ -53,6 +53,9 @@ pub enum WireError {
     /// A STUN message is not one that routers answer.
     #[error("the STUN message is refused: {0}")]
     Stun(&'static str),
+    /// A notification or a schedule breaks a rule of Signet's.
+    #[error("not valid for Signet: {0}")]
+    Signet(&'static str),
     /// The upper layer's checksum is wrong.
     #[error("the checksum is wrong")]
     Checksum,

@@ -89,12 +89,17 @@ impl Header {
 
     /// A SCION/UDP packet with a correct checksum.
     pub fn build_udp(&self, source_port: u16, destination_port: u16, payload: &[u8]) -> Result<Vec<u8>, WireError> {
+        self.build(Protocol::UDP, &self.datagram(source_port, destination_port, payload)?)
+    }
+
+    /// The upper layer of such a packet, to put behind extension headers.
+    pub fn datagram(&self, source_port: u16, destination_port: u16, payload: &[u8]) -> Result<Vec<u8>, WireError> {
         let len = u16::try_from(UDP_HEADER_LEN + payload.len()).map_err(|_| WireError::TooLong("payload"))?;
         let fields = [source_port, destination_port, len, 0].map(u16::to_be_bytes);
         let mut datagram = [fields.as_flattened(), payload].concat();
         let checksum = self.checksum(Protocol::UDP, &datagram);
         datagram[UDP_HEADER_LEN - 2..UDP_HEADER_LEN].copy_from_slice(&checksum.to_be_bytes());
-        self.build(Protocol::UDP, &datagram)
+        Ok(datagram)
     }
 
     /// The checksum of an upper layer whose own checksum field is zero.

@@ -33,6 +33,7 @@ mod reader;
 mod reservation;
 pub mod scmp;
 mod segment;
+pub mod signet;
 pub mod spao;
 pub mod stun;
 mod time;

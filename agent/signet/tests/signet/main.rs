@@ -1,0 +1,1 @@
+//! The witness, the notifier and the recipient, against a ledger in this process.
