@@ -6,17 +6,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use fulmar_keys::file::{FileError, Problem};
 use fulmar_wire::UnixTime;
 
+use super::files::json_files;
 use super::{ReservationSource, SourceError};
 use crate::{AsHop, Path, Reservation};
 
 /// How far from its start and end a reservation is safe: more than the skew at which routers find packets stale,
 /// plus the second until the sender asks again.
 const MARGIN: Duration = Duration::from_secs(5);
-/// The most files in a folder. Each costs a `stat` on every call.
-const MAX_FILES: usize = 4096;
 
 /// The inode, size and change time of a file, one of which moves whenever its content or mode does.
 type Revision = (u64, u64, i64, i64);
@@ -36,21 +34,8 @@ impl Granted {
         Self { folder, files: HashMap::new() }
     }
 
-    fn list(&self) -> Result<Vec<PathBuf>, SourceError> {
-        let entries = fs::read_dir(&self.folder)
-            .map_err(|error| FileError { path: self.folder.clone(), problem: Problem::Read(error) })?;
-        let files = entries.flatten().map(|entry| entry.path());
-        let files = files.filter(|file| file.extension().is_some_and(|extension| extension == "json"));
-        let files = Vec::from_iter(files.take(MAX_FILES + 1));
-        if files.len() > MAX_FILES {
-            let folder = self.folder.display();
-            return Err(format!("{folder}: it has over {MAX_FILES} reservations; delete those that have ended").into());
-        }
-        Ok(files)
-    }
-
     fn refresh(&mut self) -> Result<(), SourceError> {
-        let listed = self.list()?;
+        let listed = json_files(&self.folder, "reservations")?;
         let mut known = std::mem::take(&mut self.files);
         for file in listed {
             // Opening a pipe would block for good.

@@ -4,12 +4,14 @@
 //! |---|---|---|
 //! | [`TrustDomain`], for a network with one owner | minted from its keys | derived from its keys |
 //! | [`Daemon`] | from upstream's SCION daemon | |
+//! | [`PathFiles`] | from a folder of path files | |
 //! | [`Granted`] | | from the files of `fulmar grant` |
 
 mod daemon;
 mod domain;
 mod domain_file;
 mod domain_keys;
+mod files;
 mod granted;
 mod route;
 
@@ -22,6 +24,7 @@ use crate::{Path, Reservation};
 pub use daemon::Daemon;
 pub use domain::{DomainAs, DomainError, PeerAs, Standing, TrustDomain};
 pub use domain_keys::DomainKeys;
+pub use files::PathFiles;
 pub use granted::{Granted, best};
 pub use route::{Direction, Leg, Route};
 
