@@ -113,7 +113,7 @@ fn a_domain_that_contradicts_itself_is_refused() {
 }
 
 /// When the reservations in use at `now` started, in seconds after [`START`].
-fn starts(granted: &mut Granted, path: &Path, now: u32) -> Vec<u32> {
+fn starts(granted: &mut Granted, PathFiles, path: &Path, now: u32) -> Vec<u32> {
     granted.reservations(path, at(START + now)).unwrap().iter().map(|held| held.terms.start - START).collect()
 }
 
@@ -141,6 +141,19 @@ fn a_granted_reservation_takes_over_once_skewed_routers_honour_it_too() {
 
     let error = Granted::new(folder.path().join("missing")).reservations(&path, at(START)).unwrap_err();
     assert!(error.to_string().contains("missing: cannot read it"), "{error}");
+}
+
+#[test]
+fn a_folder_gives_the_paths_between_two_ases_until_they_expire() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = common::path(START, "10.0.0.1:30042".parse().unwrap());
+    path.save(&folder.path().join("path.json")).unwrap();
+    fs::write(folder.path().join("broken.json"), "{").unwrap();
+    let count = |from, to, now| PathFiles::new(folder.path().into(), from).paths(to, now).unwrap().len();
+
+    let (from, to) = (path.source(), path.destination());
+    assert_eq!(count(from, to, at(START)), 1);
+    assert_eq!([count(from, from, at(START)), count(to, to, at(START)), count(from, to, path.expiry())], [0; 3]);
 }
 
 #[test]
