@@ -113,7 +113,7 @@ fn a_domain_that_contradicts_itself_is_refused() {
 }
 
 /// When the reservations in use at `now` started, in seconds after [`START`].
-fn starts(granted: &mut Granted, PathFiles, path: &Path, now: u32) -> Vec<u32> {
+fn starts(granted: &mut Granted, path: &Path, now: u32) -> Vec<u32> {
     granted.reservations(path, at(START + now)).unwrap().iter().map(|held| held.terms.start - START).collect()
 }
 
