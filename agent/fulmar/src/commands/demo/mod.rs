@@ -5,6 +5,7 @@ mod gateway;
 mod guard;
 mod market;
 mod stage;
+mod witness;
 
 use std::io::{self, Write};
 
@@ -35,6 +36,8 @@ enum Name {
     Market,
     /// The guard stops an unmodified name server from reflecting a flood, while signed queries are answered
     Guard,
+    /// An honest notifier defeats a false challenge with a router's stamp, and a silent one loses its deposit
+    Witness,
 }
 
 /// What a demo measured.
@@ -48,6 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Name::Flood => report(&Stage::host(flood::NETWORK, args.json, flood::play)?, args.json),
         Name::Gateway => report(&Stage::host(gateway::NETWORK, args.json, gateway::play)?, args.json),
         Name::Market => report(&Stage::host(market::NETWORK, args.json, market::play)?, args.json),
+        Name::Witness => report(&Stage::host(witness::NETWORK, args.json, witness::play)?, args.json),
         Name::Guard => report(&Stage::host_plain(&guard::network()?, args.json, guard::play)?, args.json),
     }
 }

@@ -105,6 +105,11 @@ impl Stage {
         Ok(())
     }
 
+    /// Starts the agent of a host, and waits until it answers.
+    pub fn start_agent(&self, host: &str) -> anyhow::Result<()> {
+        Ok(self.lab.router(host)?.start(&self.fulmar, &self.interrupt)?)
+    }
+
     /// Starts a server that ends with the lab, and waits until it says that it is listening.
     pub fn serve(&self, command: &mut Command) -> anyhow::Result<()> {
         let mut server = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn()?;
