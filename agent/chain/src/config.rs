@@ -9,7 +9,7 @@ use sui_sdk_types::Address;
 use tonic::transport::Uri;
 
 use crate::hummingbird::Deployment;
-use crate::{Account, Client, Error, Keystore, Mist, Wallet};
+use crate::{Account, Client, Error, Keystore, Mist, Wallet, signet};
 
 const MAX_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -36,6 +36,8 @@ pub struct Config {
     pub max_gas: Mist,
     /// Where the Hummingbird package is.
     pub hummingbird: Deployment,
+    /// Where the Signet package is.
+    pub signet: signet::Deployment,
 }
 
 impl Default for Config {
@@ -57,6 +59,7 @@ impl Config {
             timeout: Duration::from_secs(10),
             max_gas: Mist(5 * Mist::PER_SUI),
             hummingbird: Deployment::default(),
+            signet: signet::Deployment::default(),
         }
     }
 

@@ -69,6 +69,14 @@ pub enum Error {
     /// No object has this id.
     #[error("there is no object {0} on this chain; it was used up, or [chain] names the ids of another network")]
     NoObject(Address),
+    /// An id is not that of an object of the expected type.
+    #[error("there is no {kind} with the id {id} on this chain; check the id, and the packages in [chain]")]
+    NoSuch {
+        /// The struct's name.
+        kind: &'static str,
+        /// The id.
+        id: Address,
+    },
     /// A transaction names an object that its sender cannot use.
     #[error("object {id} does not belong to account {sender}")]
     NotOwned {

@@ -11,6 +11,16 @@ pub const CLOCK: Address = Address::from_static("0x6");
 /// `sui::object::UID`, and `sui::object::ID`.
 pub type Uid = Address;
 
+/// `sui::object::ID`, where its type matters: in a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Id(pub Address);
+
+impl MoveType for Id {
+    fn type_tag(_: Address) -> TypeTag {
+        struct_tag(Address::TWO, "object", "ID").into()
+    }
+}
+
 /// `sui::balance::Balance<SUI>`, in MIST.
 pub type Balance = u64;
 

@@ -88,6 +88,13 @@ impl Client {
         self.fetch(ids, &FIELDS).await?.iter().map(|object| object.as_ref().map(decode).transpose()).collect()
     }
 
+    /// The fields of any number of objects, in the order asked. One of another type counts as absent.
+    pub async fn typed<T: DeserializeOwned>(&self, ids: &[Address], tag: &StructTag) -> Result<Vec<Option<T>>, Error> {
+        let fits = |object: &proto::Object| object.object_type().parse().is_ok_and(|its: StructTag| its == *tag);
+        let found = self.fetch(ids, &["object_id", "object_type", "contents"]).await?;
+        found.into_iter().map(|it| it.filter(fits).map(|it| contents(it.object_id(), &it)).transpose()).collect()
+    }
+
     /// The versions and owners of objects of any type.
     pub(crate) async fn heads(&self, ids: &[Address]) -> Result<Vec<Option<Object<IgnoredAny>>>, Error> {
         let found = self.fetch(ids, &FIELDS[..4]).await?;
