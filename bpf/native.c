@@ -42,6 +42,11 @@ bool fulmar_hardware_aes(void)
 	return aes_hardware_present();
 }
 
+bool fulmar_hardware_sha(void)
+{
+	return sha_hardware_present();
+}
+
 void fulmar_expand_key(struct aes_key *key, const struct block *raw)
 {
 	const struct native_env env = { .hardware_aes = aes_hardware_present() };
@@ -72,4 +77,13 @@ const char *fulmar_reason_name(u32 reason)
 	static const char *const names[REASON_COUNT] = { REASONS(REASON_NAME) };
 
 	return reason < REASON_COUNT ? names[reason] : NULL;
+}
+
+#define OUTCOME_NAME(constant, name) [WITNESS_##constant] = #name,
+
+const char *fulmar_witness_outcome_name(u32 outcome)
+{
+	static const char *const names[WITNESS_OUTCOME_COUNT] = { WITNESS_OUTCOMES(OUTCOME_NAME) };
+
+	return outcome < WITNESS_OUTCOME_COUNT ? names[outcome] : NULL;
 }

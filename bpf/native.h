@@ -15,17 +15,27 @@ struct caches {
 	struct scratch scratch;
 };
 
+/* The agent's queue of the witness's records. */
+struct native_records {
+	const void *queue;
+	bool (*push)(const void *queue, const u8 *record, u32 len);
+	const u64 *bytes;
+	u64 *shares; /* RECORD_SHARES of them */
+};
+
 struct native_env {
 	const struct config *config;
 	u64 *policer;			/* RESERVATION_IDS cells */
 	struct link_state *link_states; /* LINK_SLOTS of them */
 	struct link_counters *counters; /* LINK_SLOTS of them, written by this thread alone */
 	struct caches *caches;
+	struct native_records records;
 	u64 now; /* monotonic ns; the caller reads the clock, once for a batch */
 	u8 *data;
 	u32 len;
 	u32 device;
 	bool hardware_aes;
+	bool hardware_sha;
 };
 
 /* The next two leave their verdict in the job in scratch. */
@@ -46,6 +56,8 @@ void fulmar_expand_key(struct aes_key *key, const struct block *raw);
 void fulmar_expand_hop_key(struct aes_key *key, const struct block *raw);
 
 bool fulmar_hardware_aes(void);
+bool fulmar_hardware_sha(void);
 
 /* NULL for a number that is no reason. */
 const char *fulmar_reason_name(u32 reason);
+const char *fulmar_witness_outcome_name(u32 outcome);

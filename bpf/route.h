@@ -4,6 +4,7 @@
 
 #include "deliver.h"
 #include "hummingbird.h"
+#include "signet.h"
 
 INLINE bool is_reserved_hop(const struct packet *p)
 {
@@ -29,6 +30,7 @@ INLINE enum reason transit(struct packet *p)
 	if (before_segment_change(p))
 		STEP(change_segment(p));
 	STEP(choose_egress(p));
+	STEP(witness(p));
 	STEP(take_alert(p, false) ? REASON_EGRESS_ALERT : REASON_NONE);
 	STEP(check_link_up(p));
 
@@ -47,6 +49,12 @@ INLINE enum reason transit(struct packet *p)
 	return leave_as(p);
 }
 
+INLINE enum reason arrive(struct packet *p)
+{
+	STEP(deliver(p));
+	return witness(p);
+}
+
 /* A border router's work on a SCION packet, from its common header to its priority. */
 INLINE enum reason route(struct packet *p)
 {
@@ -61,7 +69,7 @@ INLINE enum reason route(struct packet *p)
 	if (unlikely(p->marks->has_epic_tag))
 		p->marks->has_epic_tag = p->path->end - p->path->position <= 2 * HOP_LINES;
 	STEP(take_alert(p, true) ? REASON_INGRESS_ALERT : REASON_NONE);
-	STEP(destination_is_local(p) ? deliver(p) : transit(p));
+	STEP(destination_is_local(p) ? arrive(p) : transit(p));
 	STEP(p->marks->has_epic_tag ? REASON_EPIC : REASON_NONE);
 	p->verdict->reason = is_reserved_hop(p) ? settle_flyover(p) : REASON_BEST_EFFORT;
 	return REASON_NONE;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "job.h"
+#include "signet/tables.h"
 
 enum limits {
 	LINK_SLOTS = 256,
@@ -22,7 +23,7 @@ enum limits {
 	AGENT_THREADS = 4, /* that count beside the XDP program */
 };
 
-_Static_assert((int)REASON_COUNT <= (int)REASON_SLOTS, "the counters have no room for this reason");
+_Static_assert(REASON_COUNT + WITNESS_OUTCOME_COUNT <= REASON_SLOTS, "the counters have no room for this reason");
 
 /*
  * Meters count in ticks of 2^-8 ns, since a small frame takes 10 ns at 100 Gbit/s. The cost of a
@@ -40,10 +41,6 @@ enum marks_of_sockets {
 };
 
 /* ---- Configuration: a snapshot that never changes. The agent replaces it whole. ---- */
-
-struct aes_key {
-	u32 word[44];
-} __attribute__((aligned(8)));
 
 struct next_hop {
 	u32 device;  /* 0: unresolved, or only the kernel can send there */
@@ -131,6 +128,7 @@ struct config {
 	struct interface interfaces[1 << 16];
 	struct host hosts[1 << HOST_BUCKET_BITS][HOST_WAYS];
 	struct key_set keys[2]; /* current, previous */
+	struct witness_config witness;
 };
 
 _Static_assert(sizeof(struct link) == 128 && offsetof(struct config, links) == 256, "links fill whole cache lines");
@@ -195,8 +193,8 @@ struct link_counters {
 	u64 kernel_refused;
 	/* Of packets that arrived on it. */
 	struct traffic received[SIZE_CLASSES];
-	u64 reasons[REASON_SLOTS];
-	u64 hop_misses; /* of the two caches */
+	u64 reasons[REASON_SLOTS]; /* the witness's outcomes count back from the end */
+	u64 hop_misses;		   /* of the two caches */
 	u64 key_misses;
 	u64 invalid[SIZE_CLASSES];
 	u64 congested[SIZE_CLASSES];
@@ -232,10 +230,12 @@ struct key_cache_part {
 	struct cached_key slots[KEY_CACHE_SLOTS];
 };
 
-/* What does not fit BPF's stack. A verdict and its packet go to the agent as one record. */
+/* What does not fit BPF's stack. A verdict and its packet go to the agent as one record, a stamp's with its note. */
 struct scratch {
 	struct job job;
 	struct cached_key candidate;
+	struct message message;
+	struct stamp_note note;
 	struct verdict verdict;
 	u8 packet[MAX_PACKET_LEN + 8];
 };

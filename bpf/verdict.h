@@ -109,6 +109,10 @@ struct block {
 	u64 word[2];
 };
 
+struct aes_key {
+	u32 word[44];
+} __attribute__((aligned(8)));
+
 struct verdict {
 	struct address source;	/* underlay sender */
 	struct address host;	/* underlay receiver, when the packet goes to a local host */

@@ -105,12 +105,3 @@ INLINE const struct rule *env_longest_match(env_t *env, enum trie trie, const st
 
 /* BPF has no such instruction. */
 #define PREFETCH(address) ((void)0)
-
-GLOBAL int aes_table_expand_and_encrypt(struct aes_key *key, struct block *block)
-{
-	if (key && block)
-		aes_portable_encrypt(key, block, true, true);
-	return 0;
-}
-
-#define aes_expand_and_encrypt(env, key, block) aes_table_expand_and_encrypt(key, block)

@@ -21,6 +21,3 @@ typedef struct guard_env env_t;
 #define env_unsigned_flow(env, flow)	  ((void)(flow), NULL)
 
 #define PREFETCH(address) __builtin_prefetch(address, 1)
-
-/* Here it gives the whole block. */
-#define aes_expand_and_encrypt aes_expand_and_mac

@@ -63,6 +63,11 @@ INLINE bool frame_read(env_t *env, u32 offset, void *to, u32 len)
 	return bpf_xdp_load_bytes(env, offset, to, len) == 0;
 }
 
+INLINE bool frame_write(env_t *env, u32 offset, void *from, u32 len)
+{
+	return bpf_xdp_store_bytes(env, offset, from, len) == 0;
+}
+
 /* Copies up to MAX_PACKET_LEN bytes into scratch. */
 INLINE bool frame_read_packet(env_t *env, u32 offset, u8 *to, u64 len)
 {
@@ -121,6 +126,14 @@ GLOBAL int aes_table_expand_and_mac(struct aes_key *key, struct block *block)
 	return 0;
 }
 
-#define aes_encrypt(env, key, block)	    aes_table_encrypt(key, block, true)
-#define aes_mac(env, key, block)	    aes_table_encrypt(key, block, false)
-#define aes_expand_and_mac(env, key, block) aes_table_expand_and_mac(key, block)
+GLOBAL int aes_table_expand_and_encrypt(struct aes_key *key, struct block *block)
+{
+	if (key && block)
+		aes_portable_encrypt(key, block, true, true);
+	return 0;
+}
+
+#define aes_expand_and_encrypt(env, key, block) aes_table_expand_and_encrypt(key, block)
+#define aes_encrypt(env, key, block)		aes_table_encrypt(key, block, true)
+#define aes_mac(env, key, block)		aes_table_encrypt(key, block, false)
+#define aes_expand_and_mac(env, key, block)	aes_table_expand_and_mac(key, block)

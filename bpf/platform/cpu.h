@@ -41,6 +41,14 @@ INLINE bool frame_read(env_t *env, u32 offset, void *to, u32 len)
 	return true;
 }
 
+INLINE bool frame_write(env_t *env, u32 offset, const void *from, u32 len)
+{
+	if (offset + len > env->len)
+		return false;
+	__builtin_memcpy(env->data + offset, from, len);
+	return true;
+}
+
 INLINE bool frame_read_packet(env_t *env, u32 offset, u8 *to, u64 len)
 {
 	return len <= MAX_PACKET_LEN && frame_read(env, offset, to, len);
@@ -83,3 +91,6 @@ static __attribute__((noinline)) void aes_table_expand_and_mac(struct aes_key *k
 #define aes_mac aes_encrypt
 #define aes_expand_and_mac(env, key, block) \
 	(likely((env)->hardware_aes) ? aes_hardware_expand_and_mac(key, block) : aes_table_expand_and_mac(key, block))
+
+/* Here it gives the whole block. */
+#define aes_expand_and_encrypt aes_expand_and_mac

@@ -17,3 +17,7 @@ typedef struct native_env env_t;
 #define env_scratch(env)	  (&(env)->caches->scratch)
 #define env_now(env)		  ((env)->now)
 #define env_device(env)		  ((env)->device)
+
+#define env_record_bytes(env)		  (*(const volatile u64 *)(env)->records.bytes)
+#define env_record_share(env, share)	  (&(env)->records.shares[share])
+#define env_push_record(env, record, len) ((env)->records.push((env)->records.queue, (const u8 *)(record), len))

@@ -49,6 +49,16 @@ struct {
 	ARRAY(ARRAY, struct trace, 1, 0);
 } trace SEC(".maps");
 
+/* The witness's records, and how many bytes of them each share of source ASes is charged for. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, RECORD_QUEUE_BYTES);
+} records SEC(".maps");
+
+struct {
+	ARRAY(ARRAY, u64, RECORD_SHARES, BPF_F_MMAPABLE);
+} record_shares SEC(".maps");
+
 /* Set at load time. When it is off, the verifier removes what it guards. */
 const volatile u8 tracing = false;
 
@@ -74,3 +84,7 @@ INLINE u64 env_now(env_t *env)
 #define env_key_cache(env, part)  ((struct key_cache_part *)lookup(&key_cache, part))
 #define env_scratch(env)	  ((struct scratch *)lookup(&cpu_scratch, 0))
 #define env_device(env)		  ((env)->ingress_ifindex)
+
+#define env_record_bytes(env)		  bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA)
+#define env_record_share(env, share)	  ((u64 *)lookup(&record_shares, share))
+#define env_push_record(env, record, len) (bpf_ringbuf_output(&records, record, len, 0) == 0)

@@ -14,8 +14,10 @@ use crate::trace::INGRESS_DEVICE;
 use crate::xdp::{Program, XdpError, take_map, xdp_program};
 use crate::{Pipeline, Settings, Tables, clock};
 
-/// The length of every frame: that of upstream's router benchmark.
+/// The usual length of a frame: that of upstream's router benchmark.
 pub const FRAME_LEN: usize = 172;
+/// The longest frame that the harness takes.
+const MAX_FRAME_LEN: usize = 512;
 /// The native engines read the clock once for this many packets.
 const BATCH: u32 = 32;
 
@@ -37,24 +39,40 @@ pub trait Subject {
 pub(crate) struct Harness {
     ebpf: Ebpf,
     subject: ProgramArray<MapData>,
+    replay: &'static str,
+    frame_len: usize,
 }
 
 impl Harness {
-    pub fn new(frames: &[Frame]) -> Result<Self, XdpError> {
-        let count = frames.len() as u32;
+    pub fn new<const LEN: usize>(frames: &[[u8; LEN]]) -> Result<Self, XdpError> {
+        const { assert!(LEN <= MAX_FRAME_LEN) };
+        if LEN == FRAME_LEN {
+            Self::load::<LEN, { FRAME_LEN.next_multiple_of(8) }>("replay", "templates", frames)
+        } else {
+            Self::load::<LEN, MAX_FRAME_LEN>("replay_other", "other_templates", frames)
+        }
+    }
+
+    fn load<const LEN: usize, const PADDED: usize>(
+        replay: &'static str,
+        map: &'static str,
+        frames: &[[u8; LEN]],
+    ) -> Result<Self, XdpError> {
+        let (count, len) = (frames.len() as u32, LEN as u32);
         let mut loader = EbpfLoader::new();
-        loader.btf(None).map_max_entries("templates", count).override_global("template_count", &count, true);
+        loader.btf(None).map_max_entries(map, count);
+        loader.override_global("template_count", &count, true).override_global("other_len", &len, true);
         let mut ebpf = loader.load(HARNESS).map_err(XdpError::kernel("create the harness's maps"))?;
-        for name in ["replay", "empty"] {
+        for name in [replay, "empty"] {
             xdp_program(&mut ebpf, name)?.load().map_err(XdpError::kernel("load the harness"))?;
         }
-        let mut templates: Array<_, [u8; FRAME_LEN.next_multiple_of(8)]> = take_map(&mut ebpf, "templates")?;
+        let mut templates: Array<_, [u8; PADDED]> = take_map(&mut ebpf, map)?;
         for (index, frame) in (0..).zip(frames) {
-            let mut padded = [0; FRAME_LEN.next_multiple_of(8)];
-            padded[..FRAME_LEN].copy_from_slice(frame);
+            let mut padded = [0; PADDED];
+            padded[..LEN].copy_from_slice(frame);
             templates.set(index, padded, 0).map_err(XdpError::kernel("store a frame"))?;
         }
-        Ok(Self { subject: take_map(&mut ebpf, "subject")?, ebpf })
+        Ok(Self { subject: take_map(&mut ebpf, "subject")?, ebpf, replay, frame_len: LEN })
     }
 
     /// The time that the next `packets` frames take, in a program or in an empty one.
@@ -65,8 +83,9 @@ impl Harness {
         };
         let callee = callee.fd().map_err(XdpError::kernel("name the program"))?;
         self.subject.set(0, callee, 0).map_err(XdpError::kernel("choose the program"))?;
-        let replay = xdp_program(&mut self.ebpf, "replay")?;
-        let run = TestRunOptions { data_in: Some(&[0; FRAME_LEN]), repeat: packets, ..Default::default() };
+        let replay = xdp_program(&mut self.ebpf, self.replay)?;
+        let frame = &[0; MAX_FRAME_LEN][..self.frame_len];
+        let run = TestRunOptions { data_in: Some(frame), repeat: packets, ..Default::default() };
         // The kernel reports the mean of the repeats.
         Ok(replay.test_run(run).map_err(XdpError::kernel("run the harness"))?.duration * packets)
     }
@@ -80,7 +99,7 @@ pub struct XdpSubject {
 
 impl XdpSubject {
     /// Loads the program as a router would, and the frames.
-    pub fn new(settings: Settings, now: UnixTime, frames: &[Frame]) -> Result<Self, XdpError> {
+    pub fn new<const LEN: usize>(settings: Settings, now: UnixTime, frames: &[[u8; LEN]]) -> Result<Self, XdpError> {
         Ok(Self { program: Program::load(settings, now, None, false)?, harness: Harness::new(frames)? })
     }
 
@@ -106,37 +125,37 @@ impl Subject for XdpSubject {
 }
 
 /// The native build, on this thread.
-pub struct NativeSubject<'a> {
+pub struct NativeSubject<'a, const LEN: usize = FRAME_LEN> {
     tables: Arc<Tables>,
     pipeline: Pipeline,
-    frames: std::iter::Cycle<std::slice::Iter<'a, Frame>>,
+    frames: std::iter::Cycle<std::slice::Iter<'a, [u8; LEN]>>,
 }
 
-impl<'a> NativeSubject<'a> {
+impl<'a, const LEN: usize> NativeSubject<'a, LEN> {
     /// Sets up the pipeline as an engine would.
-    pub fn new(settings: Settings, now: UnixTime, frames: &'a [Frame]) -> Result<Self, XdpError> {
+    pub fn new(settings: Settings, now: UnixTime, frames: &'a [[u8; LEN]]) -> Result<Self, XdpError> {
         let tables = Tables::native(settings, now, 1)?;
         let pipeline = Pipeline::new(Arc::clone(&tables)).map_err(XdpError::Memory)?;
         Ok(Self { tables, pipeline, frames: frames.iter().cycle() })
     }
 }
 
-impl Subject for NativeSubject<'_> {
+impl<const LEN: usize> Subject for NativeSubject<'_, LEN> {
     fn tables(&self) -> &Tables {
         &self.tables
     }
 
     fn time(&mut self, packets: u32, with_pipeline: bool) -> Result<Duration, XdpError> {
-        let mut buffer = [0; HEADROOM + FRAME_LEN];
+        let buffer = &mut [0; HEADROOM + MAX_FRAME_LEN][..HEADROOM + LEN];
         let start = Instant::now();
         for (index, frame) in (0..packets).zip(&mut self.frames) {
             buffer[HEADROOM..].copy_from_slice(frame);
-            black_box(&mut buffer);
+            black_box(&mut *buffer);
             if with_pipeline {
                 if index % BATCH == 0 {
                     self.pipeline.begin(clock::monotonic());
                 }
-                black_box(self.pipeline.process_frame(INGRESS_DEVICE, &mut buffer).0.action());
+                black_box(self.pipeline.process_frame(INGRESS_DEVICE, buffer).0.action());
             }
         }
         Ok(start.elapsed())

@@ -6,6 +6,7 @@ use bytemuck::Zeroable;
 
 use crate::sys;
 use crate::verdict::Reason;
+use crate::witness::Outcome;
 
 /// One link's counters.
 #[derive(Clone)]
@@ -91,6 +92,11 @@ impl Counters {
     /// Packets that arrived on the link and ended under a reason.
     pub fn reason(&self, reason: Reason) -> u64 {
         self.0.reasons[usize::from(reason.0)]
+    }
+
+    /// Packets that arrived on the link with Signet's option, or their records, that had an outcome.
+    pub fn witnessed(&self, outcome: Outcome) -> u64 {
+        self.0.reasons[self.0.reasons.len() - usize::from(outcome.0)]
     }
 
     /// What arrived on the link.

@@ -18,6 +18,7 @@ mod tables;
 pub mod trace;
 pub mod udp;
 mod verdict;
+pub mod witness;
 pub mod worker;
 pub mod xdp;
 

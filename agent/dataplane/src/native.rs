@@ -39,6 +39,7 @@ pub struct Pipeline {
     thread: usize,
     now: Duration,
     hardware_aes: bool,
+    hardware_sha: bool,
 }
 
 impl Pipeline {
@@ -52,12 +53,14 @@ impl Pipeline {
             now: clock::monotonic(),
             // SAFETY: it only asks the CPU.
             hardware_aes: unsafe { sys::fulmar_hardware_aes() },
+            // SAFETY: as above.
+            hardware_sha: unsafe { sys::fulmar_hardware_sha() },
         })
     }
 
-    /// Uses the portable AES, whatever the CPU offers.
-    pub(crate) fn without_hardware_aes(self) -> Self {
-        Self { hardware_aes: false, ..self }
+    /// Uses the portable AES and SHA-256, whatever the CPU offers.
+    pub(crate) fn portable(self) -> Self {
+        Self { hardware_aes: false, hardware_sha: false, ..self }
     }
 
     /// Starts a batch of packets: takes up the current configuration, and `now` as the monotonic time.
@@ -124,11 +127,13 @@ impl Pipeline {
             link_states: state.link_states.as_mut_ptr().cast(),
             counters: state.counters.as_mut_ptr().wrapping_add(self.thread * THREAD_COUNTER_BYTES).cast(),
             caches: &mut *self.caches,
+            records: self.tables.records.raw(),
             now: self.now.as_nanos() as u64,
             data: data.as_mut_ptr(),
             len: data.len() as u32,
             device: 0,
             hardware_aes: self.hardware_aes,
+            hardware_sha: self.hardware_sha,
         }
     }
 }

@@ -10,6 +10,7 @@ use fulmar_keys::{ReservationSecrets, SecretSchedule};
 use fulmar_wire::{Bandwidth, BandwidthEncoding, HopKey, InterfaceId, IsdAs, LinkType, MasterKey};
 
 use crate::clock::WallOffset;
+use crate::witness;
 
 /// All that the pipeline knows.
 #[derive(Clone, Debug)]
@@ -24,6 +25,8 @@ pub struct Settings {
     pub policy: Policy,
     /// What MACs are verified with.
     pub keys: Keys,
+    /// What Signet's notifications are stamped with, if the router is a witness.
+    pub witness: Option<witness::Keys>,
     /// How wall time follows from the monotonic clock.
     pub wall_offset: WallOffset,
 }

@@ -68,6 +68,9 @@ impl Snapshot {
         snapshot.raw.wall_offset = snapshot.settings.wall_offset.0;
         snapshot.write_policy();
         snapshot.write_keys(now);
+        if let Some(keys) = &snapshot.settings.witness {
+            snapshot.raw.witness.write(keys);
+        }
         snapshot.write_links();
         snapshot.write_ingress();
         snapshot.write_hosts();
@@ -208,6 +211,7 @@ impl Snapshot {
 
 impl Drop for Snapshot {
     fn drop(&mut self) {
+        self.raw.witness.wipe();
         for keys in &mut self.raw.keys {
             keys.hop_key.word.zeroize();
             keys.secrets.iter_mut().for_each(|secret| secret.key.word.zeroize());

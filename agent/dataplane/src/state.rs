@@ -96,7 +96,7 @@ fn owner_of(link: LinkId) -> Owner {
     }
 }
 
-fn words(memory: &MmapRaw) -> &[AtomicU64] {
+pub(crate) fn words(memory: &MmapRaw) -> &[AtomicU64] {
     // SAFETY: the mapping is page-aligned, lives as long as the borrow, and any bits are a valid atomic.
     unsafe { std::slice::from_raw_parts(memory.as_ptr().cast(), memory.len() / size_of::<u64>()) }
 }

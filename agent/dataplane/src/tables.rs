@@ -11,12 +11,14 @@ use crate::counters::Counters;
 use crate::settings::Settings;
 use crate::snapshot::{Slot, Snapshot};
 use crate::state::State;
+use crate::witness::{KernelQueue, Record, Records};
 use crate::xdp::{Maps, XdpError};
 
 /// A router's tables: its current [`Snapshot`], meters and counters.
 pub struct Tables {
     pub(crate) snapshot: ArcSwap<Snapshot>,
     pub(crate) state: State,
+    pub(crate) records: Records,
     maps: Option<Maps>,
     threads_taken: AtomicUsize,
 }
@@ -29,10 +31,11 @@ impl Tables {
 
     pub(crate) fn new(
         state: State,
-        maps: Option<Maps>,
+        kernel: Option<(Maps, KernelQueue)>,
         settings: Settings,
         now: UnixTime,
     ) -> Result<Arc<Self>, XdpError> {
+        let (maps, queue) = kernel.unzip();
         let snapshot = lay_out(&state, maps.as_ref(), settings, now)?;
         if let Some(maps) = &maps {
             maps.publish(&snapshot)?;
@@ -40,6 +43,7 @@ impl Tables {
         Ok(Arc::new(Self {
             snapshot: ArcSwap::from_pointee(snapshot),
             state,
+            records: Records::new(queue).map_err(XdpError::kernel("make the witness's queue"))?,
             maps,
             threads_taken: AtomicUsize::new(0),
         }))
@@ -72,6 +76,11 @@ impl Tables {
             maps.add_counters(slot, &mut sum)?;
         }
         Ok(sum)
+    }
+
+    /// Gives the witness's records to `each`, until none is left.
+    pub fn drain_records(&self, mut each: impl FnMut(&Record<'_>)) {
+        while self.records.take(&mut each) > 0 {}
     }
 
     /// The index of a block of counters that no other thread has.

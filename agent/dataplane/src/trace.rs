@@ -33,7 +33,7 @@ pub enum Build {
     Xdp,
     /// The native code.
     Native,
-    /// The native code, without the CPU's AES instructions.
+    /// The native code, without the CPU's AES and SHA instructions.
     Portable,
 }
 
@@ -102,7 +102,7 @@ impl Tracer {
         } else {
             let tables = Tables::native(settings, now, 1)?;
             let pipeline = Pipeline::new(Arc::clone(&tables)).map_err(XdpError::Memory)?;
-            (tables, Engine::Native(if build == Build::Portable { pipeline.without_hardware_aes() } else { pipeline }))
+            (tables, Engine::Native(if build == Build::Portable { pipeline.portable() } else { pipeline }))
         };
         Ok(Self { engine, tables, clock: Self::LULL })
     }

@@ -14,6 +14,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use socket2::Socket;
 
 use crate::udp::{Outgoing, Port, Receiver, Sockets, send_all};
+use crate::witness::Record;
 use crate::xdp::Queues;
 use crate::{Action, Pipeline, Slot, Tables, TrafficClass, TrafficType, Verdict, clock, sys};
 
@@ -21,6 +22,8 @@ use crate::{Action, Pipeline, Slot, Tables, TrafficClass, TrafficType, Verdict, 
 const NAP: Duration = Duration::from_millis(100);
 /// How many packets a thread takes from one queue before it looks at the others.
 const TURN: usize = 64;
+/// How long the witness's thread lets records gather once it has caught up. The pipeline pays for each wake-up.
+const GATHER: Duration = Duration::from_micros(500);
 
 /// The part of the agent that finishes what the pipeline hands over. All threads call it.
 pub trait Handler: Send + Sync {
@@ -48,6 +51,20 @@ struct Shared {
 }
 
 impl Outlet {
+    fn new(tables: &Arc<Tables>, shared: &Arc<Shared>) -> io::Result<Self> {
+        let (pipeline, sockets) = (Pipeline::new(Arc::clone(tables))?, shared.sockets.load_full());
+        Ok(Self { pipeline, sockets, shared: Arc::clone(shared), drained: Duration::ZERO })
+    }
+
+    /// Takes up the current time, configuration and sockets.
+    fn begin(&mut self) {
+        self.pipeline.begin(clock::monotonic());
+        let current = self.shared.sockets.load();
+        if !Arc::ptr_eq(&current, &self.sockets) {
+            self.sockets = Arc::clone(&current);
+        }
+    }
+
     /// The thread's pipeline, for its configuration and clock.
     pub fn pipeline(&self) -> &Pipeline {
         &self.pipeline
@@ -116,8 +133,8 @@ impl Outlet {
 pub struct Workers(Arc<Shared>);
 
 impl Workers {
-    /// The threads that [`Workers::start`] needs room for in the tables, beside the data threads.
-    pub const EXTRA_THREADS: usize = 2;
+    /// The threads that the tables need room for, beside the data threads.
+    pub const EXTRA_THREADS: usize = 3;
 
     /// Starts a thread for BFD, one for XDP's other queues, and `data_threads` that share out the sockets.
     pub fn start(
@@ -129,13 +146,7 @@ impl Workers {
     ) -> io::Result<Self> {
         let shared = Arc::new(Shared { sockets: ArcSwap::from_pointee(sockets), send_errors: AtomicU64::new(0) });
         let spawn = |name: String, duty, rings| {
-            let pipeline = Pipeline::new(Arc::clone(tables))?;
-            let outlet = Outlet {
-                pipeline,
-                sockets: shared.sockets.load_full(),
-                shared: Arc::clone(&shared),
-                drained: Duration::ZERO,
-            };
+            let outlet = Outlet::new(tables, &shared)?;
             let worker = Worker { duty, rings, outlet, handler: Arc::clone(handler) };
             std::thread::Builder::new().name(name).spawn(move || worker.run()).map(drop)
         };
@@ -148,6 +159,29 @@ impl Workers {
             spawn(format!("sockets-{index}"), Duty::Data { index, of: data_threads }, Vec::new())?;
         }
         Ok(Self(shared))
+    }
+
+    /// Starts the thread that gives each of the witness's records to `answer`. It has no other work, so a flood of
+    /// notifications holds up no other packet.
+    pub fn start_receipts(
+        &self,
+        tables: &Arc<Tables>,
+        mut answer: impl FnMut(&Record<'_>, &mut Outlet) + Send + 'static,
+    ) -> io::Result<()> {
+        let (mut outlet, tables) = (Outlet::new(tables, &self.0)?, Arc::clone(tables));
+        let serve = move || {
+            loop {
+                tables.records.wait(NAP);
+                let taken = tables.records.take(|record| {
+                    outlet.begin();
+                    answer(record, &mut outlet);
+                });
+                if (1..TURN).contains(&taken) {
+                    std::thread::sleep(GATHER);
+                }
+            }
+        };
+        std::thread::Builder::new().name("receipts".to_owned()).spawn(serve).map(drop)
     }
 
     /// The sockets in use.
@@ -205,24 +239,16 @@ impl Worker {
                 let before_waiting = self.outlet.pipeline.now();
                 let ready = self.wait(&sockets);
                 for index in ready {
-                    self.begin();
+                    self.outlet.begin();
                     self.serve_socket(&mut receiver, sockets[index]);
                 }
                 for ring in 0..self.rings.len() {
-                    self.begin();
+                    self.outlet.begin();
                     self.serve_ring(ring);
                 }
                 self.outlet.drained = before_waiting;
-                self.begin();
+                self.outlet.begin();
             }
-        }
-    }
-
-    fn begin(&mut self) {
-        self.outlet.pipeline.begin(clock::monotonic());
-        let current = self.outlet.shared.sockets.load();
-        if !Arc::ptr_eq(&current, &self.outlet.sockets) {
-            self.outlet.sockets = Arc::clone(&current);
         }
     }
 

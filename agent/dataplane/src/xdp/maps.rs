@@ -14,6 +14,7 @@ use crate::counters::Counters;
 use crate::snapshot::{Slot, Snapshot};
 use crate::state::{self, State};
 use crate::sys;
+use crate::witness::KernelQueue;
 
 /// A map whose content outlives the agent.
 pub(crate) struct PinnedMap {
@@ -92,6 +93,11 @@ impl Maps {
         };
         clear().map_err(XdpError::kernel("clear the counters"))
     }
+}
+
+pub(crate) fn take_records(ebpf: &mut Ebpf) -> Result<KernelQueue, XdpError> {
+    let shares = map_memory(ebpf, "record_shares", sys::RECORD_SHARES as usize * size_of::<u64>())?;
+    Ok(KernelQueue { ring: take(ebpf, "records")?, shares })
 }
 
 pub(crate) fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &'static str) -> Result<T, XdpError> {

@@ -65,7 +65,7 @@ impl Program {
 
         let map_bytes = maps::memory(&ebpf)?;
         let (maps, state) = Maps::take(&mut ebpf)?;
-        let tables = Tables::new(state, Some(maps), settings, now)?;
+        let tables = Tables::new(state, Some((maps, maps::take_records(&mut ebpf)?)), settings, now)?;
         Ok(Self { ebpf, tables, map_bytes })
     }
 

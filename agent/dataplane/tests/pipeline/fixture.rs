@@ -119,6 +119,7 @@ pub fn bare_router(isd_as: IsdAs, keys: &KeySet, internal: SocketAddr) -> Settin
         hosts: [(HOST.ip(), SOME_NEXT_HOP)].into(),
         policy: Policy { dispatched_ports: 31000..=32767, replies_per_second: 1_000_000, ..Policy::default() },
         keys: keys.clone().into(),
+        witness: None,
         wall_offset: WallOffset::default(),
     }
 }

@@ -53,6 +53,7 @@ impl Router {
             hosts: BTreeMap::from([(end(InterfaceId::INTERNAL, 2).ip(), SOME_NEXT_HOP)]),
             policy: Policy { encoding: shared.encoding, ..Policy::default() },
             keys: KeySet::derive(&shared.master, shared.schedule).into(),
+            witness: None,
             wall_offset: WallOffset::between(Duration::ZERO, now),
         };
         Self { hop, skew, tracer: Tracer::new(Build::Native, settings, now + skew).unwrap() }

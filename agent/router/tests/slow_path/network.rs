@@ -75,6 +75,7 @@ impl Router {
             hosts: BTreeMap::new(),
             policy: Policy { dispatched_ports: PORT..=32767, ..Policy::default() },
             keys: keys.into(),
+            witness: None,
             wall_offset: WallOffset::default(),
         };
         Self { settings, profile }

@@ -80,6 +80,7 @@ impl Rig {
             hosts: BTreeMap::new(),
             policy: Policy { freshness: Duration::from_secs(3600), ..Policy::default() },
             keys: self.keys.clone().into(),
+            witness: None,
             wall_offset: WallOffset::measure(ClockOffset::default()),
         }
     }

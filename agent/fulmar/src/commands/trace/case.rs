@@ -111,6 +111,7 @@ fn router(isd_as: IsdAs, master: &[u8], links: Vec<Link>) -> Settings {
         hosts: BTreeMap::new(),
         policy: Policy::default(),
         keys,
+        witness: None,
         wall_offset: WallOffset::default(),
     }
 }
