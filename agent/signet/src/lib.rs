@@ -4,3 +4,9 @@
 //! notification, and a contract settles disputes from their stamps. The formats are in [`fulmar_wire::signet`].
 
 #![forbid(unsafe_code)]
+
+pub mod recipient;
+pub mod witness;
+
+pub mod merkle;
+pub mod notifier;

@@ -21,6 +21,7 @@ mod roots;
 mod run;
 mod status;
 mod trace;
+mod witness;
 
 /// The subcommands.
 #[derive(clap::Subcommand)]
@@ -45,6 +46,7 @@ pub enum Command {
     Ledger(ledger::Args),
     Perf(perf::Args),
     Reserve(Box<reserve::Args>),
+    Witness(witness::Args),
 }
 
 impl Command {
@@ -71,6 +73,7 @@ impl Command {
             Self::Ledger(args) => ledger::run(args),
             Self::Perf(args) => perf::run(args),
             Self::Reserve(args) => reserve::run(*args),
+            Self::Witness(args) => witness::run(args),
         }
     }
 }

@@ -53,6 +53,8 @@ pub struct Config {
     pub guard: Option<fulmar_piskes::guard::Config>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signer: Option<fulmar_piskes::signer::Config>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub witness: Option<fulmar_signet::witness::Config>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -19,12 +19,13 @@ impl Setup {
 
     /// The record for the key files as they are now. `known` stands in for a stored one.
     pub fn key_record(&self, known: Option<&KeyRecord>, now: UnixTime) -> anyhow::Result<KeyRecord> {
+        let last_start = now + self.key_lead();
         // A router without privileges runs all the same, and says so when it cannot store the record.
         if fs::read_dir(&self.config.agent.state_dir).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
             let beside = KeyRecord::beside(&self.keys, &self.config.general.config_dir)?;
-            return Ok(beside.unwrap_or_else(|| KeyRecord::follow(known, &self.keys, now)));
+            return Ok(beside.unwrap_or_else(|| KeyRecord::follow(known, &self.keys, last_start)));
         }
-        Ok(self.keyring().record(&self.keys, known, now)?)
+        Ok(self.keyring().record(&self.keys, known, last_start)?)
     }
 
     pub fn save_key_record(&self, record: &KeyRecord) -> anyhow::Result<()> {

@@ -9,6 +9,7 @@ mod key_server;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod witness;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

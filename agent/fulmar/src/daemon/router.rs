@@ -50,6 +50,7 @@ impl Router {
         let hosts = Arc::new(WantedHosts::default());
         let mut settings = plan.resolve(&mut kernel, &hosts).await;
         settings.links.iter_mut().for_each(|link| link.up &= !plan.peers.contains_key(&link.id));
+        services.values().for_each(|service| service.equip(&mut settings, plan.now()));
 
         let (tables, mut xdp, data_threads) = match options.engine {
             Engine::Xdp => {
@@ -72,6 +73,7 @@ impl Router {
             Workers::start(&tables, sockets, queues, data_threads, &(Arc::clone(&slow_path) as Arc<dyn Handler>))?;
         let (engine, setup, reloads) = (options.engine, ArcSwap::new(Arc::clone(&plan.setup)), Default::default());
         let observed = Arc::new(Observed { engine, setup, tables, bfd, slow_path, workers, reloads, log, services });
+        observed.services.values().try_for_each(|service| Arc::clone(service).join(&observed))?;
         http::serve(&observed)?;
 
         let mut router = Self { plan, kernel, hosts, xdp, observed };
@@ -150,6 +152,7 @@ impl Router {
                 _ => {}
             }
         }
+        self.observed.services.values().for_each(|service| service.equip(&mut settings, self.plan.now()));
         Ok(self.observed.tables.update(settings, self.plan.now())?)
     }
 

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use fulmar_dataplane::worker::{Handler, Outlet};
-use fulmar_dataplane::{Pipeline, Reason, Slot, Verdict};
+use fulmar_dataplane::{Pipeline, Reason, Slot, TrafficClass, TrafficType, Verdict};
+use fulmar_wire::{Header, HeaderView, WireError};
 
-use super::{Job, Profile, Purpose, Refusal};
+use super::{Job, Profile, Purpose, Refusal, reply};
 use crate::bfd::Sessions;
 use crate::next_hops::WantedHosts;
 
@@ -42,6 +43,22 @@ impl SlowPath {
     /// How many packets have ended in each [`Purpose`] and [`Refusal`], by name. BFD's are not among them.
     pub fn outcomes(&self) -> BTreeMap<&'static str, u64> {
         self.outcomes.iter().map(|(&name, count)| (name, count.load(Relaxed))).collect()
+    }
+
+    /// Sends what `build` makes under the header of an answer to `packet`, if the link that it came by admits that.
+    pub fn reply(
+        &self,
+        verdict: &Verdict,
+        packet: &[u8],
+        outlet: &mut Outlet,
+        build: impl FnOnce(&Header) -> Result<Vec<u8>, WireError>,
+    ) -> Result<(), Refusal> {
+        let (pipeline, profile) = (outlet.pipeline(), self.profile.load());
+        let job =
+            Job { verdict, packet, snapshot: pipeline.snapshot(), profile: &profile, now: pipeline.wall(), lot: 0 };
+        let answer = build(&reply::header(&job, &HeaderView::parse(packet)?.0)?)?;
+        let sent = outlet.send(verdict.from(), verdict.source(), &answer, TrafficClass::Reply, TrafficType::Other);
+        sent.then_some(()).ok_or(Refusal::NotSent)
     }
 
     fn finish(&self, verdict: &Verdict, packet: &[u8], outlet: &mut Outlet) -> Result<Purpose, Refusal> {

@@ -108,14 +108,19 @@ impl<'a> Notification<'a> {
         if !is_hop_by_hop || !rest.is_empty() || *preamble != Self::preamble(slots.len())? {
             return Err(layout);
         }
+        let slots = slots.iter().map(Slot::from_bytes).collect::<Result<_, _>>()?;
+        Ok(Self { slots, message: Self::message(packet)? })
+    }
+
+    /// What tags cover of a UDP packet, whatever its slots hold.
+    pub fn message(packet: &Packet<'a>) -> Result<Message<'a>, WireError> {
         let datagram = packet.udp()?;
-        let message = Message {
+        Ok(Message {
             source: packet.header.source,
             source_port: datagram.source_port,
             destination: packet.header.destination,
             destination_port: datagram.destination_port,
             notification: datagram.payload,
-        };
-        Ok(Self { slots: slots.iter().map(Slot::from_bytes).collect::<Result<_, _>>()?, message })
+        })
     }
 }

@@ -70,14 +70,17 @@ fn rotate(args: &Rotate) -> anyhow::Result<()> {
         return Err(anyhow!(problem)).or_bad_input();
     }
     let now = UnixTime::from(SystemTime::now()) + setup.config.agent.clock_offset;
-    let (activation, folder) = (setup.keyring().rotate(args.after, now)?, config_dir.join("keys"));
+    let lead = setup.key_lead();
+    let (activation, folder) = (setup.keyring().rotate(args.after + lead, now)?, config_dir.join("keys"));
     if args.json {
         return output::json(&serde_json::json!({"folder": folder, "activation": activation.as_secs()}));
     }
+    // A witness registers the first chain of the new key that long before it starts.
+    let deadline = if lead.is_zero() { "then".to_owned() } else { (activation - lead).to_string() };
     Ok(writeln!(
         io::stdout(),
-        "Reservations that start from {activation} derive from the new key. Before then, copy all of {} to the other \
-         routers of {}, and reload every router, this one too. Give the control service the keys last.",
+        "Reservations that start from {activation} derive from the new key. Before {deadline}, copy all of {} to the \
+         other routers of {}, and reload every router, this one too. Give the control service the keys last.",
         folder.display(),
         setup.topology.isd_as,
     )?)

@@ -7,20 +7,24 @@ mod issuer;
 mod key_server;
 mod metric;
 mod signer;
+mod witness;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use fulmar_dataplane::Settings;
+use fulmar_wire::UnixTime;
 use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
 pub use self::metric::Metric;
+use super::observed::Observed;
 use crate::config::{Config, Roles};
 
 /// Every such role, in the order in which they start.
-const KINDS: &[Kind] = &[issuer::KIND, key_server::KIND, dns::KIND, guard::KIND, signer::KIND];
+const KINDS: &[Kind] = &[issuer::KIND, key_server::KIND, dns::KIND, guard::KIND, signer::KIND, witness::KIND];
 
 /// How the daemon finds, checks and starts a role.
 pub struct Kind {
@@ -37,6 +41,14 @@ pub struct Kind {
 pub trait Service: Send + Sync {
     /// Does the role's work, in a runtime that it may block. If it ever returns, the daemon ends.
     fn run(self: Arc<Self>) -> LocalBoxFuture<'static, anyhow::Result<()>>;
+
+    /// Adds its part to the settings of the router in the same file, which asks about once a second. It must not wait.
+    fn equip(&self, _settings: &mut Settings, _now: UnixTime) {}
+
+    /// Meets that router, once its threads run and before it attaches.
+    fn join(self: Arc<Self>, _router: &Observed) -> anyhow::Result<()> {
+        Ok(())
+    }
 
     /// An object with no secret in it. It must not wait.
     fn status(&self) -> Value;
