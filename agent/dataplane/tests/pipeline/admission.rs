@@ -112,7 +112,7 @@ fn a_link_earns_only_so_many_replies_and_starves_nothing_else() {
     assert_eq!(answered(&mut rig, &forged(PARENT)), 100);
     rig.wait(10 * MS);
     assert_eq!(answered(&mut rig, &forged(PARENT)), 10);
-    assert_eq!(rig.count(link_to(PARENT), |link| SizeClass::all().map(|class| link.shed(class)).sum()), 490);
+    assert_eq!(rig.count(link_to(PARENT), |link| SizeClass::all().map(|class| link.shed(class)).sum::<u64>()), 490);
 
     assert_eq!(answered(&mut rig, &forged(PARENT2)), 100);
     assert_eq!(answered(&mut rig, &Draft::through(PARENT, CHILD_UNRESOLVED).frame()), 300);

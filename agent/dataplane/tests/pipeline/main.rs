@@ -15,3 +15,4 @@ mod rig;
 mod table;
 mod underlay;
 mod walks;
+mod witness;

@@ -1,9 +1,11 @@
 //! Every build of the pipeline side by side.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
 use std::time::Duration;
 
 use fulmar_dataplane::trace::{Build, Outcome, Tracer};
+use fulmar_dataplane::witness::Record;
 use fulmar_dataplane::{Action, Counters, LinkId, Reason, Settings, SizeClass, Slot, Verdict};
 use fulmar_wire::UnixTime;
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
@@ -12,7 +14,7 @@ use nix::unistd::Pid;
 use crate::draft::Draft;
 use crate::fixture::NOW;
 
-const BUILDS: [Build; 3] = [Build::Xdp, Build::Native, Build::Portable];
+pub const BUILDS: [Build; 3] = [Build::Xdp, Build::Native, Build::Portable];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Count {
@@ -30,6 +32,15 @@ enum Count {
 
 /// The counts that are not zero.
 type Ledger = BTreeMap<(Slot, Count), u64>;
+
+/// A [`Record`] that owns its packet.
+#[derive(Debug, PartialEq)]
+pub struct Taken {
+    pub verdict: Verdict,
+    pub packet: Vec<u8>,
+    pub request: [u8; 32],
+    pub stamp: [u8; 32],
+}
 
 /// One router in three builds, on a virtual clock. Whatever it is asked, they must agree.
 pub struct Rig {
@@ -84,10 +95,27 @@ impl Rig {
     }
 
     #[track_caller]
-    pub fn count(&self, link: LinkId, read: impl Fn(&Counters) -> u64) -> u64 {
-        let counts = self.tracers.each_ref().map(|tracer| read(&tracer.tables().counters(self.slot(link)).unwrap()));
-        assert_eq!(counts, [counts[0]; 3], "a counter of {link} differs between {BUILDS:?}");
-        counts[0]
+    pub fn count<T: PartialEq + Debug>(&self, link: LinkId, read: impl Fn(&Counters) -> T) -> T {
+        self.agreed(|tracer| read(&tracer.tables().counters(self.slot(link)).unwrap()))
+    }
+
+    /// Takes the witness's records.
+    #[track_caller]
+    pub fn records(&self) -> Vec<Taken> {
+        self.agreed(|tracer| {
+            let mut all = Vec::new();
+            tracer.tables().drain_records(|&Record { verdict, packet, request, stamp }| {
+                all.push(Taken { verdict, packet: packet.to_vec(), request, stamp });
+            });
+            all
+        })
+    }
+
+    #[track_caller]
+    fn agreed<T: PartialEq + Debug>(&self, read: impl Fn(&Tracer) -> T) -> T {
+        let [xdp, native, portable] = self.tracers.each_ref().map(read);
+        assert_eq!([&native, &portable], [&xdp; 2], "the native builds, on the left, differ from XDP");
+        xdp
     }
 
     /// The reasons of all verdicts so far.
