@@ -1,5 +1,6 @@
 //! The structs of Sui's framework that our packages use. A `Balance<SUI>` is a plain `u64`.
 
+use fulmar_chain::Id;
 use serde::{Deserialize, Serialize};
 use sui_sdk_types::{Address, Object, StructTag};
 
@@ -27,10 +28,6 @@ impl Clock {
         self.timestamp_ms / 1000
     }
 }
-
-/// `sui::object::ID`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Id(pub Address);
 
 impl MoveType for Id {
     fn move_type() -> Type {

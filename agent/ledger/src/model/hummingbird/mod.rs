@@ -13,7 +13,8 @@ use fulmar_chain::hummingbird::{
     AssetCode, Code, Deployment, DerCode, MarketCode, RedemptionCode, RegistryCode, X509Code,
 };
 
-use crate::runtime::{Address, Ctx, Fault, MoveType, Package, Result};
+use super::aborts;
+use crate::runtime::{Address, Ctx, MoveType, Package, Result};
 
 const PACKAGE: Address = Deployment::LOCAL.package;
 
@@ -22,17 +23,6 @@ pub fn package() -> Package {
     let modules =
         vec![registry::module(), bandwidth::module(), asset::module(), redemption::module(), market::module()];
     Package::new(PACKAGE, modules)
-}
-
-macro_rules! aborts {
-    ($($codes:ty),+) => {$(
-        impl From<$codes> for Fault {
-            fn from(code: $codes) -> Self {
-                let code = Code::from(code);
-                Self::abort(code.module(), code.number())
-            }
-        }
-    )+};
 }
 
 aborts!(Code, DerCode, X509Code, RegistryCode, AssetCode, RedemptionCode, MarketCode);
