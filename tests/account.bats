@@ -169,6 +169,11 @@ in_flight() { compgen -G "$keystore.journal/*/*/in-flight.json"; }
 	fulmar account new
 	fulmar check --config chain.toml --json |
 		holds /dev/stdin '.config.chain.hummingbird | [.package, .registry, .desk, .market | .[-1:]] | add == "abcd"'
+	echo '{"objectChanges": [{"type": "published", "packageId": "0xf"}]}' >answer
+	publish signet >>chain.toml
+	[[ $(<asked) == */contracts/signet ]]
+	fulmar check --config chain.toml --json | holds /dev/stdin '.config.chain.signet.package | endswith("00f")'
+	[[ $(publish | grep '^\[' | xargs) == '[chain.hummingbird] [chain.signet]' ]]
 	echo '{"objectChanges": []}' >answer
 	refused 1 'may be published' publish hummingbird
 	refused 1 'no package nothing' publish nothing
