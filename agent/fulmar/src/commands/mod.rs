@@ -14,12 +14,15 @@ mod key;
 mod key_server;
 mod lab;
 mod ledger;
+mod notifier;
 mod object;
 mod perf;
+mod recipient;
 mod reserve;
 mod roots;
 mod run;
 mod status;
+mod topic;
 mod trace;
 mod witness;
 
@@ -44,8 +47,11 @@ pub enum Command {
     KeyServer(key_server::Args),
     Lab(lab::Args),
     Ledger(ledger::Args),
+    Notifier(Box<notifier::Args>),
     Perf(perf::Args),
+    Recipient(recipient::Args),
     Reserve(Box<reserve::Args>),
+    Topic(topic::Args),
     Witness(witness::Args),
 }
 
@@ -71,8 +77,11 @@ impl Command {
             Self::KeyServer(args) => key_server::run(args),
             Self::Lab(args) => lab::run(args),
             Self::Ledger(args) => ledger::run(args),
+            Self::Notifier(args) => notifier::run(*args),
             Self::Perf(args) => perf::run(args),
+            Self::Recipient(args) => recipient::run(args),
             Self::Reserve(args) => reserve::run(*args),
+            Self::Topic(args) => topic::run(args),
             Self::Witness(args) => witness::run(args),
         }
     }

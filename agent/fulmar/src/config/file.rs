@@ -54,7 +54,11 @@ pub struct Config {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signer: Option<fulmar_piskes::signer::Config>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub recipient: Option<fulmar_signet::recipient::Config>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub witness: Option<fulmar_signet::witness::Config>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notifier: Option<fulmar_signet::notifier::Config>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -256,7 +260,9 @@ impl Config {
             .chain(&mut self.agent.runtime_dir)
             .chain(self.chain.iter_mut().flat_map(fulmar_chain::Config::paths_mut))
             .chain(self.issuer.iter_mut().flat_map(fulmar_hummingbird::selling::Config::paths_mut))
+            .chain(self.notifier.iter_mut().flat_map(fulmar_signet::notifier::Config::paths_mut))
             .chain(self.guard.iter_mut().flat_map(fulmar_piskes::guard::Config::paths_mut))
+            .chain(self.recipient.iter_mut().flat_map(fulmar_signet::recipient::Config::paths_mut))
             .chain(self.keys.iter_mut().flat_map(fulmar_piskes::client::KeysConfig::paths_mut))
             .chain(self.key_server.iter_mut().flat_map(fulmar_piskes::server::Config::paths_mut))
             .chain(

@@ -1,1 +1,3 @@
 //! The witness, the notifier and the recipient, against a ledger in this process.
+
+mod recipient;

@@ -6,6 +6,8 @@ mod guard;
 mod issuer;
 mod key_server;
 mod metric;
+mod notifier;
+mod recipient;
 mod signer;
 mod witness;
 
@@ -24,7 +26,7 @@ use super::observed::Observed;
 use crate::config::{Config, Roles};
 
 /// Every such role, in the order in which they start.
-const KINDS: &[Kind] = &[issuer::KIND, key_server::KIND, dns::KIND, guard::KIND, signer::KIND, witness::KIND];
+const KINDS: &[Kind] = &[issuer::KIND, key_server::KIND, dns::KIND, guard::KIND, signer::KIND, recipient::KIND, witness::KIND, notifier::KIND];
 
 /// How the daemon finds, checks and starts a role.
 pub struct Kind {
