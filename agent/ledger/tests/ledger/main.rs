@@ -9,4 +9,5 @@ mod reads;
 mod refusals;
 mod restart;
 mod rig;
+mod signet;
 mod toy;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use fulmar_ledger::runtime::Package;
 use fulmar_ledger::{Chain, Executed, Ids, gas};
+use serde::de::DeserializeOwned;
 use sui_sdk_types::{
     Address, Command, Digest, Event, ExecutionError, ExecutionStatus, GasPayment, Object, Owner,
     ProgrammableTransaction, Transaction, TransactionExpiration, TransactionKind,
@@ -146,6 +147,11 @@ impl Recorder {
         self.steps.push(Step { sender, digest, time_ms: self.now_ms, script: Some(script), outcome });
     }
 
+    /// The outcome of the last transaction that was kept.
+    pub fn last(&self) -> &Outcome {
+        &self.steps.last().unwrap().outcome
+    }
+
     pub fn finish(self) -> Recording {
         Recording { objects: self.compared().cloned().collect(), steps: self.steps }
     }
@@ -189,6 +195,10 @@ fn abort(status: ExecutionStatus, script: &ProgrammableTransaction) -> Option<Ab
 fn snapshot(chain: &Chain) -> Objects {
     let objects = chain.objects().unwrap().into_iter().filter(|object| object.as_struct().is_some());
     objects.map(|object| (object.object_id(), object)).collect()
+}
+
+pub fn decode<T: DeserializeOwned>(object: &Object) -> T {
+    bcs::from_bytes(object.as_struct().unwrap().contents()).unwrap()
 }
 
 pub fn owner(object: &Object) -> Option<Address> {

@@ -109,4 +109,4 @@ macro_rules! plain {
     )+};
 }
 
-plain!(bool, u8, u16, u64, Address, Vec<u8>, Vec<Vec<u8>>);
+plain!(bool, u8, u16, u32, u64, Address, Vec<Address>, Vec<u8>, Vec<Vec<u8>>);

@@ -23,11 +23,12 @@ public fun event<T: copy + drop>(step: u64, index: u64, contents: vector<u8>) {
 }
 
 /// Ends the transaction. The counts show that it made nothing beyond what the other checks look for.
-public fun end(s: &mut Scenario, step: u64, events: u64, owned: u64, shared: u64) {
+public fun end(s: &mut Scenario, step: u64, events: u64, owned: u64, shared: u64, frozen: u64) {
     let effects = s.next_tx(@0x0);
     assert!(effects.num_user_events() == events, step);
     assert!(effects.transferred_to_account().length() == owned, step);
     assert!(effects.shared().length() == shared, step);
+    assert!(effects.frozen().length() == frozen, step);
 }
 
 public fun owned<T: key>(s: &Scenario, step: u64, owner: address, contents: vector<u8>) {

@@ -132,7 +132,13 @@ impl Translator<'_> {
         }
         let owned = written.iter().filter(|object| matches!(object.owner(), Owner::Address(_))).count();
         let shared = written.iter().filter(|object| matches!(object.owner(), Owner::Shared(_))).count();
-        lines.push(format!("replay::end(s, {n}, {}, {owned}, {shared});", events.len()));
+        // The runner counts a frozen input as frozen anew when it is given back.
+        let inputs = step.script.iter().flat_map(|script| &script.inputs).filter_map(|input| match input {
+            Input::ImmutableOrOwned(reference) => self.objects.get(reference.object_id()),
+            _ => None,
+        });
+        let frozen = inputs.chain(written).filter(|object| *object.owner() == Owner::Immutable).count();
+        lines.push(format!("replay::end(s, {n}, {}, {owned}, {shared}, {frozen});", events.len()));
         lines.extend(written.iter().map(|object| self.compare(n, object)));
         lines
     }

@@ -6,7 +6,7 @@ use fulmar_chain::hummingbird::{AsCap, Asset, Link, Listing, Member, Request, Se
 use serde::de::DeserializeOwned;
 use sui_sdk_types::{Address, Object};
 
-use crate::record::Recorder;
+use crate::record::{Recorder, decode};
 use crate::script::CLOCK;
 
 /// Bandwidth times time, by link.
@@ -38,10 +38,6 @@ fn last_parameter(field: &Object) -> &str {
         Some(sui_sdk_types::TypeTag::Struct(tag)) => tag.name().as_str(),
         _ => "",
     }
-}
-
-fn decode<T: DeserializeOwned>(object: &Object) -> T {
-    bcs::from_bytes(object.as_struct().unwrap().contents()).unwrap()
 }
 
 fn decoded<T: DeserializeOwned>(recorder: &Recorder, name: &str) -> Vec<(Object, T)> {
