@@ -54,6 +54,9 @@ pub enum FlowError {
     /// The session is between other hosts than the flow.
     #[error("the session joins other hosts than the flow")]
     WrongSession,
+    /// The flow already has an extension header.
+    #[error("a flow has either an authenticator or a hop-by-hop header")]
+    SecondExtension,
     /// The session's source has no key to sign with, or not yet.
     #[error("there is no key with which to sign the packet")]
     NoKey,
@@ -101,7 +104,7 @@ impl Slot {
 /// each reservation, and allocates nothing. Without reservations the packets have a standard path.
 #[derive(Clone, Debug)]
 pub struct Flow {
-    /// The SCION and UDP headers, with room between them for any authenticator.
+    /// The SCION and UDP headers, with any extension header between them.
     template: Vec<u8>,
     /// The sum of the pseudo-header and the ports.
     checksum: Checksum,
@@ -110,6 +113,7 @@ pub struct Flow {
     slots: Vec<Slot>,
     /// The bytes after the path, which PktLen does not count.
     slack: usize,
+    extension_len: usize,
     counter: u32,
     mtu: u16,
     signing: Option<(Arc<Session>, Covered)>,
@@ -186,6 +190,7 @@ impl Flow {
             stamp_offset: header.path_offset() + PacketStamp::OFFSET,
             slots: Vec::new(),
             slack: header.encoded_len() - header.path_offset() - header.path.encoded_len(),
+            extension_len: 0,
             counter: 0,
             mtu: u16::MAX,
             signing: None,
@@ -198,10 +203,32 @@ impl Flow {
         if (header.source, header.destination) != session.ends() {
             return Err(FlowError::WrongSession);
         }
-        let udp = &self.template[self.template.len() - UDP_HEADER_LEN..];
-        self.template = header.build(Protocol::END_TO_END, &[&[0; Spao::EXTENSION_LEN], udp].concat())?;
+        if self.signing.is_none() {
+            self.extend(&header, Protocol::END_TO_END, &[0; Spao::EXTENSION_LEN])?;
+        }
         self.signing = Some((Arc::clone(session), Covered::new(header, session.spi())?));
         Ok(self)
+    }
+
+    /// The same flow with `extension`, a whole hop-by-hop header whose next header is UDP, in every packet.
+    pub fn with_hop_by_hop(mut self, extension: &[u8]) -> Result<Self, FlowError> {
+        let header = HeaderView::parse(&self.template)?.0.decode()?;
+        self.extend(&header, Protocol::HOP_BY_HOP, extension)?;
+        let packet = Packet::parse(&self.template)?;
+        if packet.protocol != Protocol::UDP || packet.extensions != extension {
+            return Err(WireError::Length("hop-by-hop header's length").into());
+        }
+        Ok(self)
+    }
+
+    fn extend(&mut self, header: &Header, kind: Protocol, extension: &[u8]) -> Result<(), FlowError> {
+        if self.extension_len != 0 {
+            return Err(FlowError::SecondExtension);
+        }
+        let udp = &self.template[self.template.len() - UDP_HEADER_LEN..];
+        self.template = header.build(kind, &[extension, udp].concat())?;
+        self.extension_len = extension.len();
+        Ok(())
     }
 
     /// The size of a packet with `payload_len` bytes of payload.
@@ -234,8 +261,7 @@ impl Flow {
         // Lengths fit 16 bits because the MTU does. This one is summed twice: in the pseudo-header and in UDP's own.
         let udp_len = (UDP_HEADER_LEN + payload.len()) as u16;
         let checksum = self.checksum.word(2 * u32::from(udp_len)).bytes(payload).finish();
-        let extension_len = if self.signing.is_some() { Spao::EXTENSION_LEN } else { 0 };
-        put(headers, Header::PAYLOAD_LEN_OFFSET, (udp_len + extension_len as u16).to_be_bytes());
+        put(headers, Header::PAYLOAD_LEN_OFFSET, (udp_len + self.extension_len as u16).to_be_bytes());
         put(headers, self.template.len() - 4, udp_len.to_be_bytes());
         put(headers, self.template.len() - 2, checksum.to_be_bytes());
 
@@ -246,7 +272,7 @@ impl Flow {
             let (key, timestamp) = session.next(now).ok_or(FlowError::NoKey)?;
             let udp_offset = self.template.len() - UDP_HEADER_LEN;
             let extension = covered.extension(&key, timestamp, Protocol::UDP, &buffer[udp_offset..len])?;
-            put(buffer, udp_offset - extension_len, extension);
+            put(buffer, udp_offset - self.extension_len, extension);
         }
         Ok(len)
     }

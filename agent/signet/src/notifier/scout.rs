@@ -1,0 +1,240 @@
+//! Reading the chain, and turning events and requests into duties.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fulmar_chain::signet::{self, Event, Profile, Reader, State, Subscription};
+use fulmar_chain::{Address, Wallet};
+use fulmar_wire::{IsdAs, ScionSocketAddr};
+use futures_util::FutureExt;
+use futures_util::future::{join_all, select};
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
+
+use super::store::{Stage, Store};
+use super::{Blocking, Config, Duty, Error, Notice, Notifier, Witness};
+
+/// How long one probe is retried, and the longest wait for the next, in milliseconds.
+const PROBE_TIME: u64 = 4000;
+pub(super) const PROBE_PAUSE: u64 = 60_000;
+/// The limits of the time between two looks at the chain, when no event asks for one.
+const TICKS: (u64, u64) = (50, 2000);
+
+/// The chain, as far as it concerns a notifier.
+pub(super) struct View {
+    pub profile: Profile,
+    pub witnesses: BTreeMap<Address, (Witness, signet::Witness)>,
+    /// The active ones, and the pending ones that the configuration allows, oldest first.
+    pub subscriptions: Vec<Subscription>,
+}
+
+impl View {
+    pub fn active(&self) -> impl Iterator<Item = &Subscription> {
+        self.subscriptions.iter().filter(|subscription| subscription.state == State::Active)
+    }
+
+    /// The addresses that wait to be accepted.
+    pub fn requests(&self) -> impl Iterator<Item = (&Subscription, ScionSocketAddr)> {
+        self.subscriptions.iter().filter_map(|it| match it.state {
+            State::Pending => Some((it, it.addresses.first()?.endpoint.0)),
+            _ => Some((it, it.proposed?.0)),
+        })
+    }
+
+    pub fn destinations(&self) -> BTreeSet<IsdAs> {
+        let endpoints =
+            |it: &Subscription| Vec::from_iter(it.addresses.iter().map(|to| to.endpoint).chain(it.proposed));
+        self.subscriptions.iter().flat_map(endpoints).map(|endpoint| endpoint.0.isd_as).collect()
+    }
+
+    /// A small part of the shortest time in which something must be done.
+    pub fn tick(&self) -> Duration {
+        let (terms, delays) = (self.profile.terms, self.profile.witnesses.iter().map(|witness| witness.delay));
+        Duration::from_millis((delays.fold(terms.sla.min(terms.timeout), u64::min) / 8).clamp(TICKS.0, TICKS.1))
+    }
+
+    fn topics(&self) -> BTreeSet<Address> {
+        self.subscriptions.iter().flat_map(|subscription| subscription.topics.iter().copied()).collect()
+    }
+
+    fn witnesses_of(&self, subscription: &Subscription) -> Arc<[Witness]> {
+        subscription.witnesses.iter().filter_map(|it| Some(self.witnesses.get(&it.witness)?.0)).collect()
+    }
+}
+
+/// Whether the configuration lets a subscription be accepted.
+fn is_welcome(config: &Config, subscription: &Subscription) -> bool {
+    let is_served = subscription.topics.iter().all(|topic| config.topics.contains(topic));
+    let id = subscription.id;
+    if !is_served {
+        tracing::info!("subscription {id} is passed over: it has a topic that is not in notifier.topics");
+    } else if subscription.witnesses.len() < config.min_witnesses {
+        tracing::info!("subscription {id} is passed over: it has fewer witnesses than notifier.min_witnesses");
+    }
+    is_served && subscription.witnesses.len() >= config.min_witnesses
+}
+
+struct Scout<'a> {
+    role: &'a Notifier,
+    reader: Reader<'a>,
+    owner: Address,
+    store: Blocking<Store>,
+    assign: mpsc::UnboundedSender<Duty>,
+    view: Option<Arc<View>>,
+    /// For each topic, the number of the first event that has not been handed out.
+    cursors: HashMap<Address, u64>,
+    /// For each request, when its next probe is due and how long the pause before that is.
+    probes: HashMap<(Address, ScionSocketAddr), (u64, u64)>,
+}
+
+pub(super) async fn run(
+    role: &Notifier,
+    wallet: &Wallet,
+    store: Blocking<Store>,
+    show: watch::Sender<Option<Arc<View>>>,
+    assign: mpsc::UnboundedSender<Duty>,
+) -> Result<Infallible, Error> {
+    let (client, owner, (view, cursors, probes)) = (wallet.client(), wallet.address(), Default::default());
+    let ids = client.config().signet;
+    let mut scout = Scout { role, reader: Reader::new(client, ids), owner, store, assign, view, cursors, probes };
+    let [mut events, mut requests] = ["topic", "subscription"].map(|module| client.watch(ids.package, module));
+    loop {
+        let topics = scout.view.as_ref().map(|view| view.topics());
+        match scout.survey().await {
+            Err(error @ Error::Config(_)) => return Err(error),
+            outcome => role.report("reading the chain", outcome.err()),
+        }
+        show.send_replace(scout.view.clone());
+        if topics != scout.view.as_ref().map(|view| view.topics()) {
+            continue;
+        }
+        let tick = scout.view.as_ref().map_or(Duration::from_millis(500), |view| view.tick());
+        drop(timeout(tick, select(pin!(events.next()), pin!(requests.next()))).await);
+        // One look serves every reason that there is so far.
+        while events.next().now_or_never().or_else(|| requests.next().now_or_never()).is_some() {}
+    }
+}
+
+impl Scout<'_> {
+    /// Events are read before subscriptions, so whatever was accepted before an event is known with it.
+    async fn survey(&mut self) -> Result<(), Error> {
+        if std::mem::take(&mut self.role.shared().rescan) {
+            self.cursors.clear();
+        }
+        let (topics, sla) = self.view.as_ref().map(|view| (view.topics(), view.profile.terms.sla)).unwrap_or_default();
+        self.cursors.retain(|topic, _| topics.contains(topic));
+        let since = self.role.now_ms().saturating_sub(sla + 1);
+        let news = join_all(topics.iter().map(|&topic| self.news(topic, since))).await;
+        let view = Arc::new(self.look().await?);
+        self.view = Some(Arc::clone(&view));
+        self.probe(&view);
+
+        let mut outcome = Ok(());
+        for (topic, news) in topics.into_iter().zip(news) {
+            let Ok((events, next)) = news.map_err(|error| outcome = Err(error)) else { continue };
+            let mut duties = duties(&view, events, self.role.now_ms());
+            if !self.cursors.contains_key(&topic) {
+                duties = self.store.with(|store| recall(store, duties)).await?;
+            }
+            duties.into_iter().for_each(|duty| drop(self.assign.send(duty)));
+            self.cursors.insert(topic, next);
+        }
+        outcome
+    }
+
+    /// A topic's new events, or at the first look those after `since`, and the number of the next.
+    async fn news(&self, topic: Address, since: u64) -> Result<(Vec<Event>, u64), Error> {
+        let first = self.cursors.get(&topic).copied();
+        let topic = self.reader.topic(topic).await?;
+        let first = if let Some(first) = first { first } else { self.reader.first_event_after(&topic, since).await? };
+        Ok((self.reader.events(&topic, first..topic.events.size).await?, first.max(topic.events.size)))
+    }
+
+    async fn look(&self) -> Result<View, Error> {
+        let (config, old) = (&self.role.config, self.view.as_deref());
+        let ids: Vec<_> = old.iter().flat_map(|view| &view.subscriptions).map(|it| it.id).collect();
+        let (profile, known) =
+            tokio::try_join!(self.reader.profile(config.profile), self.reader.find::<Subscription>(&ids))?;
+        if (profile.owner, profile.source.0) != (self.owner, config.listen) {
+            return Err(Error::Config(format!(
+                "notifier.profile is for the account {} at {}, and this is {} at {}; check [chain] and notifier.listen",
+                profile.owner, profile.source, self.owner, config.listen
+            )));
+        }
+        let seen = old.map_or(0, |view| view.profile.subscriptions.size);
+        // A node behind a load balancer can be behind the one that answered before.
+        if profile.subscriptions.size < seen || known.iter().any(Option::is_none) {
+            return Err(fulmar_chain::Error::Malformed("subscriptions that were there are gone".into()).into());
+        }
+        let mut new = self.reader.subscriptions(&profile, seen..profile.subscriptions.size).await?;
+        new.retain(|it| it.state == State::Active || (it.state == State::Pending && is_welcome(config, it)));
+
+        let mut witnesses = old.map(|view| view.witnesses.clone()).unwrap_or_default();
+        for id in profile.witnesses.iter().map(|schedule| schedule.witness) {
+            if let std::collections::btree_map::Entry::Vacant(place) = witnesses.entry(id) {
+                let object = self.reader.witness(id).await?;
+                let schedule = object.timing().map_err(|error| fulmar_chain::Error::Malformed(error.to_string()))?;
+                place.insert((Witness { id, isd_as: object.isd_as, schedule }, object));
+            }
+        }
+
+        let mut subscriptions: Vec<_> = known.into_iter().flatten().chain(new).collect();
+        let status = &mut self.role.shared().status;
+        for lost in subscriptions.iter().filter(|it| it.state == State::Claimed) {
+            tracing::error!("the recipient of subscription {} has claimed its deposit", lost.id);
+            status.lost += 1;
+        }
+        subscriptions.retain(|it| matches!(it.state, State::Pending | State::Active));
+        let view = View { profile, witnesses, subscriptions };
+        (status.subscriptions, status.pending) = (view.active().count() as u64, view.requests().count() as u64);
+        status.challenges = view.active().map(|it| it.open).sum();
+        Ok(view)
+    }
+
+    /// Probes each address that waits, ever more rarely.
+    fn probe(&mut self, view: &View) {
+        let (now, old) = (self.role.now_ms(), std::mem::take(&mut self.probes));
+        let notice = Arc::new(Notice::probe(now));
+        for (request, to) in view.requests() {
+            let (subscription, notice) = (request.id, Arc::clone(&notice));
+            let (mut due, mut pause) = old.get(&(subscription, to)).copied().unwrap_or((0, PROBE_TIME / 2));
+            if due <= now {
+                let witnesses = view.witnesses_of(request);
+                drop(self.assign.send(Duty { subscription, notice, to, sla: PROBE_TIME, witnesses, proved: vec![] }));
+                pause = PROBE_PAUSE.min(2 * pause);
+                due = now + pause;
+            }
+            self.probes.insert((subscription, to), (due, pause));
+        }
+        self.role.shared().answered.retain(|request, _| self.probes.contains_key(request));
+    }
+}
+
+/// What is owed for those of `events` whose SLA still runs.
+fn duties(view: &View, mut events: Vec<Event>, now: u64) -> Vec<Duty> {
+    let (sla, mut duties) = (view.profile.terms.sla, Vec::new());
+    events.retain(|event| now <= event.ts + sla);
+    let notices: Vec<_> = events.iter().map(|event| Arc::new(Notice::new(event.id, event.ts, &event.data))).collect();
+    for owed in view.active().filter(|_| !events.is_empty()) {
+        let witnesses = view.witnesses_of(owed);
+        for (event, notice) in events.iter().zip(&notices).filter(|(event, _)| owed.covers(event)) {
+            let (notice, witnesses, subscription) = (Arc::clone(notice), Arc::clone(&witnesses), owed.id);
+            let duty = |to: signet::Endpoint| Duty { subscription, notice, to: to.0, sla, witnesses, proved: vec![] };
+            duties.extend(owed.destination(event.ts).map(duty));
+        }
+    }
+    duties
+}
+
+/// Enters the proofs that are on disk and still good.
+fn recall(store: &Store, mut duties: Vec<Duty>) -> Result<Vec<Duty>, Error> {
+    for duty in &mut duties {
+        let windows = store.held(duty.subscription, &duty.notice)?.into_iter().map(|held| held.window);
+        let good: BTreeSet<_> = windows.filter(|it| it.stage <= Stage::Audited).map(|it| it.witness).collect();
+        duty.proved = good.into_iter().collect();
+    }
+    Ok(duties)
+}
