@@ -63,6 +63,7 @@ fn test(server: SocketAddr, next_hop: SocketAddr) -> Test {
         time: Duration::from_millis(200),
         clock_offset: ClockOffset::default(),
         slack_lines: 0,
+        hop_by_hop: None,
     }
 }
 

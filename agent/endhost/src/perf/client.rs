@@ -83,6 +83,8 @@ pub struct Test {
     pub clock_offset: ClockOffset,
     /// As in [`FlowOptions`].
     pub slack_lines: u8,
+    /// A hop-by-hop header for each packet of the load, as in [`Flow::with_hop_by_hop`].
+    pub hop_by_hop: Option<Vec<u8>>,
 }
 
 /// The result of a test. Rates charge packets as the policer does.
@@ -123,6 +125,9 @@ impl Test {
         let source = ScionSocketAddr::new(self.path.source(), socket.local_addr().map_err(PerfError::Io)?);
         let options = FlowOptions { slack_lines: self.slack_lines, ..FlowOptions::default() };
         let mut flow = Flow::with_options(source, self.server, &self.path, &self.reservations, options)?;
+        if let Some(extension) = &self.hop_by_hop {
+            flow = flow.with_hop_by_hop(extension)?;
+        }
         let mut plain = Flow::new(source, self.server, &self.path, &[])?;
         let id = getrandom::u32().map_err(|error| PerfError::Io(io::Error::other(error.to_string())))?;
         let mut run = Run { test: self, socket, id, outbox: SendBatch::new() };

@@ -74,6 +74,9 @@ struct ClientArgs {
     /// Leave this much slack after the path, a multiple of 4; routers then give no priority
     #[arg(long = "padding", value_name = "BYTES", default_value = "0", value_parser = parse_lines)]
     slack_lines: u8,
+    /// Put this hop-by-hop extension header, whose next header is UDP, into each packet
+    #[arg(long, value_name = "HEX", value_parser = |text: &str| hex::decode(text).map(Vec::into_boxed_slice))]
+    hop_by_hop: Option<Box<[u8]>>,
     /// Send from this address [default: the one that reaches the first router, and a port in 31744-32767]
     #[arg(long, value_name = "IP:PORT")]
     bind: Option<SocketAddr>,
@@ -117,6 +120,7 @@ fn measure(args: &ClientArgs) -> anyhow::Result<()> {
         time: args.time,
         clock_offset: args.clock_offset,
         slack_lines: args.slack_lines,
+        hop_by_hop: args.hop_by_hop.as_deref().map(Vec::from),
     };
     let next_hop = test.path.next_hop();
     let socket = match args.bind {

@@ -117,7 +117,7 @@ impl Lab {
         wiring::build(self, plan, interrupt)?;
         market.map_or(Ok(()), |market| market.open(self, plan, fulmar, interrupt))?;
 
-        let routers: Vec<_> = self.agents(|node| node.engine.is_some() || node.gateway).collect();
+        let routers: Vec<_> = self.agents().filter(|agent| agent.is_planned).collect();
         routers.iter().try_for_each(|router| router.check(fulmar))?;
         let agents = routers.iter().map(|router| router.spawn(fulmar)).collect::<Result<Vec<_>, _>>()?;
         routers.iter().zip(agents).try_for_each(|(router, agent)| router.wait_until_linked(agent, fulmar, interrupt))
@@ -156,7 +156,7 @@ impl Lab {
 
     /// The agent of a router, a gateway, or a host that has a configuration. That of a host waits to be started.
     pub fn router(&self, name: &str) -> Result<Router<'_>, Error> {
-        find("router", name, self.agents(|_| true).map(|router| (router.name.as_str(), router)))
+        find("router", name, self.agents().map(|router| (router.name.as_str(), router)))
     }
 
     /// The configuration file of a router, a gateway, or a host that has an account on the market.
@@ -200,13 +200,14 @@ impl Lab {
         self.netns(self.node(node)?.name.as_str()).within(work).doing(format_args!("act on {node}"))
     }
 
-    fn agents(&self, is_wanted: fn(&&NodeEntry) -> bool) -> impl Iterator<Item = Router<'_>> {
-        self.inventory.nodes.iter().filter(is_wanted).filter_map(|node| {
+    fn agents(&self) -> impl Iterator<Item = Router<'_>> {
+        self.inventory.nodes.iter().filter_map(|node| {
             let netns = self.netns(node.name.as_str());
             Some(Router {
                 name: &node.name,
                 config: node.config.as_deref()?,
                 engine: node.engine,
+                is_planned: node.engine.is_some() || node.gateway,
                 netns,
                 layout: &self.layout,
             })

@@ -24,6 +24,8 @@ pub struct Router<'a> {
     pub(super) config: &'a Path,
     /// A host has none.
     pub(super) engine: Option<Engine>,
+    /// Whether the network file gave it a role. If not, only its edited configuration leads to its agent.
+    pub(super) is_planned: bool,
     pub(super) netns: Netns,
     pub(super) layout: &'a Layout,
 }
@@ -183,7 +185,7 @@ impl Router<'_> {
     }
 
     fn status(&self, fulmar: &Path) -> Result<Status, Error> {
-        let config = self.layout.first_config(self.name);
+        let config = if self.is_planned { self.layout.first_config(self.name) } else { self.config.into() };
         let json = self.netns.run(fulmar, ["status", "--json", "--config", &config.to_string_lossy()])?;
         serde_json::from_slice(&json).doing("read the output of fulmar status")
     }
