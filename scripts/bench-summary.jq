@@ -1,7 +1,7 @@
 # Turns the rounds that scripts/bench measured into build/bench.json: medians, and each against its target.
 
 def median: sort | (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
-def at_most($limit): {value: ., at_most: $limit, met: (. <= $limit)};
+def at_most($limit): {value: .} + if $limit then {at_most: $limit, met: (. <= $limit)} else {} end;
 def at_least($limit): {value: ., at_least: $limit, met: (. >= $limit)};
 
 # In units of U. However many reservations are live, a packet may cost no more than one that misses every cache.
@@ -12,6 +12,7 @@ def targets: {
   forged: {xdp: 2, native: 0.4},
   guard: {xdp: 3, native: 0.4},
   witness: {xdp: 5, native: 1},
+  witness_300: {},
   glwp: {xdp: 1.5, native: 0.5}
 } | .scaling = .reserved_miss;
 
@@ -71,5 +72,6 @@ def rig: {
   gateway: $gateway[0],
   guard: $guard[0],
   key_server: $keys[0],
+  signet: $signet[0],
   market: $market[0]
 }

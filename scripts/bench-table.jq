@@ -16,8 +16,8 @@ def pipeline:
     (("xdp", "native") as $engine
       | ([$engine, "ns", "U", "target"] | row),
         (.rows[] | [
-          "  " + (if .row == "scaling" then "reserved, \($many) live" else .row end),
-          (.[$engine] | (.ns | round), (.u | (.value | fixed(2)), "<= \(.at_most)", verdict))
+          "  " + (if .row == "scaling" then "reserved, \($many) live" elif .row == "witness_300" then "witness, 300 B" else .row end),
+          (.[$engine] | (.ns | round), (.u | (.value | fixed(2)), (select(.at_most) | "<= \(.at_most)", verdict)))
         ] | row)),
     (.sender | ["sender, four flyovers, 500 B", (.ns | round), (.u | (.value | fixed(2)), "<= \(.at_most)", verdict)] | row),
     (.map_bytes | megabytes("maps")),
@@ -54,4 +54,5 @@ def checks($title):
 (.gateway | values | checks("Ordinary programs")),
 (.guard | values | checks("Signer and guard")),
 (.key_server | values | checks("A key server")),
+(.signet | values | checks("Receipts and proofs")),
 (.market | values | checks("The market"))
