@@ -21,9 +21,10 @@ teardown_file() { lab_teardown; }
 
 setup() { cd "$scratch" || return; }
 
-# probe FROM TO [OPTION]...
+# probe FROM TO [OPTION]...: of the core, or of $witness if that is set.
 probe() {
-	as_node "$1" witness probe "$id" "$(fulmar lab address "$2" --port 31001)" --path "$(fulmar lab path "$1" "$2")" --json "${@:3}"
+	as_node "$1" witness probe "${witness:-$id}" "$(fulmar lab address "$2" --port 31001)" \
+		--path "$(fulmar lab path "$1" "$2")" --json "${@:3}"
 }
 
 is_proved() { probe "$@" | holds /dev/stdin '.verified and .isd_as == "1-ff00:0:110"'; }
@@ -60,9 +61,9 @@ forge_through_core() {
 }
 
 @test "the socket engine stamps too, in the notifier's own AS and in the recipient's" {
-	id=$(witness_id office)
-	probe alice bob | holds /dev/stdin '.verified and .isd_as == "1-ff00:0:111"'
-	probe bob alice | holds /dev/stdin '.verified and .isd_as == "1-ff00:0:111"'
+	office=$(witness_id office)
+	witness=$office probe alice bob | holds /dev/stdin '.verified and .isd_as == "1-ff00:0:111"'
+	witness=$office probe bob alice | holds /dev/stdin '.verified and .isd_as == "1-ff00:0:111"'
 }
 
 @test "a probe exposes a router that stamps with other keys than those on chain" {
