@@ -148,3 +148,21 @@ fn only_setting_up_allocates() {
     assert!(after_setup > at_start);
     assert_eq!(ALLOCATIONS.get(), after_setup);
 }
+
+#[test]
+fn a_hop_by_hop_header_goes_between_the_path_and_udp() {
+    let extension = [17, 1, 253, 4, 1, 2, 3, 4];
+    let mut extended = flow(&everywhere()).unwrap().with_hop_by_hop(&extension).unwrap();
+    let bytes = build(&mut extended, NOW, b"news").unwrap();
+    let packet = Packet::parse(&bytes).unwrap();
+    assert_eq!((packet.extensions, packet.udp().unwrap().payload), (&extension[..], &b"news"[..]));
+
+    // Flyovers cover the packet's length, so they equal those of a plain packet of the same size.
+    let plain = build(&mut flow(&everywhere()).unwrap(), NOW, &[0; 12]).unwrap();
+    assert_eq!(packet.header.path_bytes, Packet::parse(&plain).unwrap().header.path_bytes);
+
+    assert_eq!(extended.with_hop_by_hop(&extension).unwrap_err(), FlowError::SecondExtension);
+    for malformed in [&extension[..4], &[17, 0, 1, 0, 0, 0, 0, 0], &[202, 0, 1, 0], &[]] {
+        assert!(flow(&[]).unwrap().with_hop_by_hop(malformed).is_err());
+    }
+}

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::convert::Infallible;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fulmar_chain::signet::{self, Event, Profile, Reader, State, Subscription};
-use fulmar_chain::{Address, Wallet};
+use fulmar_chain::signet::{self, Deployment, Event, Profile, Published, Reader, State, Subscribed, Subscription};
+use fulmar_chain::{Address, Wake, Wallet};
 use fulmar_wire::{IsdAs, ScionSocketAddr};
 use futures_util::FutureExt;
-use futures_util::future::{join_all, select};
+use futures_util::future::join_all;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
@@ -54,6 +53,19 @@ impl View {
     pub fn tick(&self) -> Duration {
         let (terms, delays) = (self.profile.terms, self.profile.witnesses.iter().map(|witness| witness.delay));
         Duration::from_millis((delays.fold(terms.sla.min(terms.timeout), u64::min) / 8).clamp(TICKS.0, TICKS.1))
+    }
+
+    /// Other notifiers share the package, and their events are no reason to look.
+    fn is_touched_by(&self, wake: &Wake, ids: Deployment) -> bool {
+        let Wake::Event(event) = wake else { return true };
+        if let Some(Published { topic, .. }) = event.decode(&ids.tag::<Published>()) {
+            self.subscriptions.iter().any(|it| it.topics.contains(&topic))
+        } else if let Some(Subscribed { profile, .. }) = event.decode(&ids.tag::<Subscribed>()) {
+            profile == self.profile.id
+        } else {
+            // Every event about a subscription begins with its id.
+            self.subscriptions.iter().any(|it| event.contents.starts_with(it.id.as_bytes()))
+        }
     }
 
     fn topics(&self) -> BTreeSet<Address> {
@@ -112,7 +124,15 @@ pub(super) async fn run(
             continue;
         }
         let tick = scout.view.as_ref().map_or(Duration::from_millis(500), |view| view.tick());
-        drop(timeout(tick, select(pin!(events.next()), pin!(requests.next()))).await);
+        let news = async {
+            loop {
+                let wake = tokio::select! { wake = events.next() => wake, wake = requests.next() => wake };
+                if scout.view.as_ref().is_none_or(|view| view.is_touched_by(&wake, ids)) {
+                    break;
+                }
+            }
+        };
+        drop(timeout(tick, news).await);
         // One look serves every reason that there is so far.
         while events.next().now_or_never().or_else(|| requests.next().now_or_never()).is_some() {}
     }
