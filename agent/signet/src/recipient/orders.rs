@@ -11,6 +11,8 @@ use super::contest::{explain, send};
 use super::{Config, Error, Recipient, reader};
 
 const JOURNAL: &str = "signet recipient";
+/// The least time between SLA and window in which a challenge can be expected to reach the chain.
+const LEAST_CHANCE_MS: u64 = 2000;
 
 /// A subscription to be made.
 #[derive(Clone, Debug)]
@@ -106,6 +108,13 @@ impl Recipient {
         let fee = Mist(profile.terms.fee);
         if let Some(most) = order.max_fee.filter(|&most| fee > most) {
             return Err(Error::Order(format!("the profile's fee is {fee}, and --max-fee allows {most}")));
+        }
+        let Terms { sla, window, bond, deposit, .. } = profile.terms;
+        if window.saturating_sub(sla) < LEAST_CHANCE_MS {
+            return Err(Error::Order(format!("the profile leaves under {LEAST_CHANCE_MS} ms in which to challenge")));
+        }
+        if bond > deposit {
+            return Err(Error::Order(format!("the profile's bond of {} exceeds its deposit", Mist(bond))));
         }
         if let Some(unknown) = order.witnesses.iter().find(|&&witness| profile.schedule_of(witness).is_none()) {
             return Err(Error::Order(format!("the profile has no witness {unknown}; see `fulmar notifier show`")));

@@ -1,7 +1,9 @@
 //! Subscribing, and the settings.
 
 use fulmar_chain::Mist;
+use fulmar_chain::signet::Terms;
 use fulmar_chain::testing::Cut;
+use fulmar_ledger::Time;
 use fulmar_signet::recipient::{Config, Error, Order, Recipient};
 use serde_json::json;
 
@@ -31,6 +33,18 @@ async fn a_bad_order_costs_nothing_and_says_why() {
     recipient.retract(&world.wallet, id).await.unwrap();
     assert_eq!((before - world.balance().await) / TERMS.fee, 0);
     assert_eq!(world.settle(&recipient).await[0]["reason"], "retracted");
+}
+
+#[tokio::test]
+async fn terms_under_which_a_challenge_cannot_pay_are_refused() {
+    for (terms, cause) in [
+        (Terms { window: TERMS.sla + 1999, ..TERMS }, "in which to challenge"),
+        (Terms { bond: TERMS.deposit + 1, ..TERMS }, "exceeds its deposit"),
+    ] {
+        let world = World::with(Time::Manual(1_800_000_000_000), terms).await;
+        let error = world.open().subscribe(&world.wallet, &world.order()).await.unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
 }
 
 #[tokio::test]
