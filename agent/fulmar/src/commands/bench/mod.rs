@@ -2,6 +2,7 @@
 
 mod guard;
 mod sender;
+mod witness;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -36,7 +37,8 @@ const SCALING: Workload = Workload { kind: Kind::Reserved, flows: 100_000, paths
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  sudo fulmar bench\n\n\
     Each figure is for one core, less the same harness with an empty pipeline: a transit hop with link admission\n\
-    on, or a signed IPv4 request at the guard. Nothing is attached or sent.")]
+    on, at a witness with a notification of 16 or 300 B, or a signed IPv4 request at the guard. Nothing is attached\n\
+    or sent.")]
 pub struct Args {
     /// Print one JSON object
     #[arg(long)]
@@ -65,8 +67,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     xdp::check_privileges()?;
     let rig = Rig::new();
     let mut report = Report::default();
+    let mut costs = Vec::new();
     for (name, workload) in ROWS {
-        let (xdp, native) = measure_both(&rig, workload, &mut report).context(name)?;
+        costs.push((name, measure_both(&rig, workload, &mut report).context(name)?));
+    }
+    costs.extend(witness::measure(&rig).context("witness")?);
+    for &(name, (xdp, native)) in &costs {
         report.xdp.insert(name, xdp);
         report.native.insert(name, native);
     }
@@ -83,12 +89,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
 
     let row = |name: String, xdp: f64, native: f64| [name, format!("{xdp:.0} ns"), format!("{native:.0} ns")];
-    let rows = ROWS.map(|(name, _)| row(name.to_owned(), report.xdp[name], report.native[name]));
+    let rows = costs.into_iter().map(|(name, (xdp, native))| row(name.to_owned(), xdp, native));
     let guarded =
         report.guard_sources.iter().map(|cost| row(format!("guard, sources: {}", cost.sources), cost.xdp, cost.native));
     output::table(
         ["PACKET", "XDP", "NATIVE"],
-        rows.into_iter().chain([row(format!("{} reservations", SCALING.flows), xdp, native)]).chain(guarded),
+        rows.chain([row(format!("{} reservations", SCALING.flows), xdp, native)]).chain(guarded),
     )?;
     let Report { sender, map_bytes, verified_instructions, .. } = report;
     Ok(writeln!(

@@ -17,6 +17,9 @@ use fulmar_wire::{
 const ASES: [IsdAs; 3] = [IsdAs(0x1_ff00_0000_0110), IsdAs(0x1_ff00_0000_0111), IsdAs(0x1_ff00_0000_0112)];
 const IN: InterfaceId = InterfaceId(1);
 const OUT: InterfaceId = InterfaceId(2);
+const HOPS: [(InterfaceId, InterfaceId); 3] = [(InterfaceId::INTERNAL, OUT), (IN, OUT), (IN, InterfaceId::INTERNAL)];
+pub const OUR_AS: IsdAs = ASES[1];
+pub const PORT: u16 = 31_000;
 pub const INGRESS: LinkId = LinkId::External(IN);
 /// The SCION packet's share of a frame, and the share of that which comes before the path.
 const PACKET_LEN: usize = FRAME_LEN - 42;
@@ -60,6 +63,17 @@ fn end(interface: InterfaceId, machine: u8) -> SocketAddr {
     (Ipv4Addr::new(192, 0, 2, machine), 50_000 + interface.0).into()
 }
 
+/// From a host of the first AS to one of the last.
+pub fn header(path: ForwardingPath) -> Header {
+    let host = |isd_as| ScionAddr::new(isd_as, end(InterfaceId::INTERNAL, 3).ip());
+    Header::new(host(ASES[0]), host(ASES[2]), path)
+}
+
+pub fn arriving<const LEN: usize>(packet: &[u8]) -> anyhow::Result<[u8; LEN]> {
+    let frame = trace::frame(end(IN, 2), end(IN, 1), packet);
+    frame.and_then(|frame| frame.try_into().ok()).context("a frame has the wrong length")
+}
+
 impl Rig {
     pub fn new() -> Self {
         let schedule = SecretSchedule::new(Some(Duration::from_secs(3600))).unwrap_or_default();
@@ -75,7 +89,7 @@ impl Rig {
         };
         let internal = Link::new(LinkId::Internal, end(InterfaceId::INTERNAL, 1), None);
         Settings {
-            isd_as: ASES[1],
+            isd_as: OUR_AS,
             links: [internal, external(IN, LinkType::Parent), external(OUT, LinkType::Child)].map(Link::traced).into(),
             hosts: BTreeMap::new(),
             policy: Policy { freshness: Duration::from_secs(3600), ..Policy::default() },
@@ -89,43 +103,36 @@ impl Rig {
         (0..workload.flows).map(|flow| self.frame(workload.kind, flow, flow % workload.paths)).collect()
     }
 
-    /// A flow's packet as it arrives from the first AS.
-    fn frame(&self, kind: Kind, flow: u32, path: u32) -> anyhow::Result<Frame> {
-        let none = InterfaceId::INTERNAL;
-        let hops = [(none, OUT), (IN, OUT), (IN, none)];
-        let mut segment = Segment::new(self.now.wire_secs() - path % 10_000, path as u16);
-        for (isd_as, (ingress, egress)) in ASES.into_iter().zip(hops) {
+    /// One of many paths, as it arrives from the first AS.
+    pub fn path(&self, number: u32) -> anyhow::Result<ForwardingPath> {
+        let mut segment = Segment::new(self.now.wire_secs() - number % 10_000, number as u16);
+        for (isd_as, (ingress, egress)) in ASES.into_iter().zip(HOPS) {
             segment = segment.extend(isd_as, &self.keys.hop, ingress, egress);
         }
         let mut path = ForwardingPath::combine([segment.down()])?;
         let first = &mut path.segments[0];
         first.info.seg_id ^= first.hops[0].mac.chain();
         path.advance()?;
+        Ok(path)
+    }
+
+    fn frame(&self, kind: Kind, flow: u32, path: u32) -> anyhow::Result<Frame> {
+        let mut path = self.path(path)?;
         if kind != Kind::Plain {
-            path = self.reserve(path, flow, hops)?;
+            path = self.reserve(path, flow)?;
         }
         if kind == Kind::Forged {
             path.segments[0].hops[1].mac.0[5] ^= 1;
         }
-
         let payload = vec![0; PACKET_LEN - ADDRESSES_LEN - path.encoded_len() - UDP_HEADER_LEN];
-        let host = |isd_as| ScionAddr::new(isd_as, end(none, 3).ip());
-        let packet = Header::new(host(ASES[0]), host(ASES[2]), path).build_udp(31_000, 31_000, &payload)?;
-        trace::frame(end(IN, 2), end(IN, 1), &packet)
-            .and_then(|frame| frame.try_into().ok())
-            .context("a frame has the wrong length")
+        arriving(&header(path).build_udp(PORT, PORT, &payload)?)
     }
 
-    fn reserve(
-        &self,
-        path: ForwardingPath,
-        flow: u32,
-        hops: [(InterfaceId, InterfaceId); 3],
-    ) -> anyhow::Result<ForwardingPath> {
+    fn reserve(&self, path: ForwardingPath, flow: u32) -> anyhow::Result<ForwardingPath> {
         let (res_id, bandwidth_code) = (flow.try_into()?, BandwidthCode::try_from(614)?);
         let (start, duration) = (self.now.wire_secs() - 60, 3600);
         let terms =
-            hops.map(|(ingress, egress)| ReservationTerms { ingress, egress, res_id, bandwidth_code, start, duration });
+            HOPS.map(|(ingress, egress)| ReservationTerms { ingress, egress, res_id, bandwidth_code, start, duration });
         let keys = terms.map(|terms| self.keys.secrets.reservation_key(&terms));
         let flyovers = [0, 1, 2].map(|hop| (hop, &terms[hop], &keys[hop]));
         let path_len = path.encoded_len() + PacketStamp::LEN + flyovers.len() * fulmar_wire::Flyover::LEN;

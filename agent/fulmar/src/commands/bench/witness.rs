@@ -1,0 +1,80 @@
+//! What a witness's stamp costs, with the rest of the transit hop and the record for the agent.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use fulmar_dataplane::bench::{NativeSubject, Subject, XdpSubject};
+use fulmar_dataplane::witness::{Keys, Outcome};
+use fulmar_dataplane::{Reason, Settings};
+use fulmar_wire::drkey::HostKey;
+use fulmar_wire::signet::{ChainKey, Message, Notification};
+
+use super::workload::{self, INGRESS, Rig};
+use super::{ROUNDS, median};
+
+const PATHS: u32 = 1000;
+/// The records of this many packets fit the first half of the queue, which is emptied between batches.
+const BATCH: u32 = 800;
+const BATCHES_PER_ROUND: u32 = 25;
+const INTERVAL: Duration = Duration::from_secs(3600);
+/// Ethernet, IPv4, UDP, a SCION header with three hops, an option with one slot, and UDP.
+const HEADERS_LEN: usize = 174;
+
+/// The cost in XDP and natively, for a notification of 16 B and one of 300 B.
+pub fn measure(rig: &Rig) -> anyhow::Result<[(&'static str, (f64, f64)); 2]> {
+    Ok([
+        ("witness", measure_both::<{ HEADERS_LEN + 16 }>(rig)?),
+        ("witness_300", measure_both::<{ HEADERS_LEN + 300 }>(rig)?),
+    ])
+}
+
+fn measure_both<const LEN: usize>(rig: &Rig) -> anyhow::Result<(f64, f64)> {
+    let frames = (0..PATHS).map(|path| frame::<LEN>(rig, path)).collect::<anyhow::Result<Vec<_>>>()?;
+    let number = rig.now.as_millis() / INTERVAL.as_millis() as u64;
+    let stamps = [number, number + 1].map(|number| (number, ChainKey::from_bytes([1; 32]).stamp_key())).into();
+    let settings =
+        Settings { witness: Some(Keys { interval: INTERVAL, stamps, secrets: Vec::new() }), ..rig.settings() };
+    Ok((
+        time(&mut XdpSubject::new(settings.clone(), rig.now, &frames)?).context("xdp")?,
+        time(&mut NativeSubject::new(settings, rig.now, &frames)?).context("native")?,
+    ))
+}
+
+fn frame<const LEN: usize>(rig: &Rig, path: u32) -> anyhow::Result<[u8; LEN]> {
+    let header = workload::header(rig.path(path)?);
+    let message = Message {
+        source: header.source,
+        source_port: workload::PORT,
+        destination: header.destination,
+        destination_port: workload::PORT,
+        notification: &[0xee; LEN][HEADERS_LEN..],
+    };
+    let request = message.request(workload::OUR_AS, &HostKey::from_bytes([2; 16]), rig.now.as_millis());
+    workload::arriving(&Notification { slots: vec![request], message }.build(&header)?)
+}
+
+/// The median over rounds that alternate with the empty harness, in ns a packet.
+fn time(subject: &mut impl Subject) -> anyhow::Result<f64> {
+    let (mut costs, mut records) = (Vec::new(), 0);
+    for _ in 0..ROUNDS {
+        let mut ns = 0.0;
+        for _ in 0..BATCHES_PER_ROUND {
+            ns -= subject.time(BATCH, false)?.as_nanos() as f64;
+            ns += subject.time(BATCH, true)?.as_nanos() as f64;
+            subject.tables().drain_records(|_| records += 1);
+        }
+        costs.push(ns / f64::from(BATCH * BATCHES_PER_ROUND));
+    }
+
+    let packets = ROUNDS as u64 * u64::from(BATCH * BATCHES_PER_ROUND);
+    let slot = subject.tables().snapshot().slot(INGRESS).context("the rig has no ingress link")?;
+    let counters = subject.tables().counters(slot)?;
+    for (what, count) in [
+        ("were forwarded", counters.reason(Reason::BEST_EFFORT)),
+        ("were stamped", counters.witnessed(Outcome::STAMPED)),
+        ("left a record", records),
+    ] {
+        ensure!(count == packets, "only {count} of {packets} packets {what}");
+    }
+    Ok(median(costs))
+}
