@@ -24,17 +24,9 @@ static const u32 sha256_constants[SHA256_ROUNDS] __attribute__((aligned(16))) = 
  * BPF cannot rotate. In a register that holds a word twice, though, a shift rotates the lower copy, and shifts nest.
  * OPAQUE keeps each sum in the order written, which needs two registers beside the state's eight, and BPF has ten.
  */
-INLINE u64 sha256_twice(u32 word)
-{
-	u64 twice = (u64)word << 32 | word;
-
-	OPAQUE(twice);
-	return twice;
-}
-
 INLINE u32 sha256_big_sigma(u32 word, u32 first, u32 second, u32 third)
 {
-	u64 twice = sha256_twice(word), sum = twice >> (third - second) ^ twice;
+	u64 twice = word_twice(word), sum = twice >> (third - second) ^ twice;
 
 	OPAQUE(sum);
 	sum = sum >> (second - first) ^ twice;
@@ -53,7 +45,7 @@ INLINE u32 sha256_small_sigma(const volatile u64 *twice, u32 first, u32 second, 
 #define SHA256_ADD(sum, term)    \
 	do {                     \
 		(sum) += (term); \
-		OPAQUE(sum);     \
+		OPAQUE32(sum);   \
 	} while (0)
 
 /* `to` may be `from`. */
@@ -65,7 +57,7 @@ INLINE void sha256_portable_compress(struct sha256_state *to, const struct sha25
 
 #pragma unroll
 	for (u32 index = 0; index < SHA256_WINDOW; index++)
-		window[index] = sha256_twice(swap32(block->word[index]));
+		window[index] = word_twice(swap32(block->word[index]));
 #pragma unroll
 	for (u32 index = 0; index < 8; index++)
 		state[index] = from->word[index];
@@ -82,7 +74,7 @@ INLINE void sha256_portable_compress(struct sha256_state *to, const struct sha25
 			SHA256_ADD(word, sha256_small_sigma(&WORD(15), 7, 18, 3));
 			SHA256_ADD(word, sha256_small_sigma(&WORD(2), 17, 19, 10));
 			if (round < SHA256_ROUNDS - 2)
-				WORD(0) = sha256_twice(word);
+				WORD(0) = word_twice(word);
 		}
 		SHA256_ADD(h, word);
 		SHA256_ADD(h, sha256_constants[round]);

@@ -14,7 +14,8 @@ typedef u32 __attribute__((may_alias)) packet_u32;
 typedef u64 __attribute__((may_alias)) packet_u64;
 
 /* Hides what the compiler knows about a value, so that it keeps the shape the verifier needs. */
-#define OPAQUE(value) __asm__ volatile("" : "+r"(value))
+#define OPAQUE(value)	__asm__ volatile("" : "+r"(value))
+#define OPAQUE32(value) __asm__ volatile("" : "+w"(value))
 
 /*
  * Makes the compiler read memory afresh. The verifier tracks each value held in a register or spill
@@ -35,6 +36,18 @@ INLINE const u8 *table_entry(const void *base, u64 offset)
 
 	__asm__("%0 += %2" : "=&r"(entry) : "0"(offset), "r"(base));
 	return entry;
+}
+
+/*
+ * A word in both halves of a register. It must come from a 32-bit load or operation, which clears the upper half.
+ * Left to itself, clang clears that again, with up to three instructions.
+ */
+INLINE u64 word_twice(u32 word)
+{
+	u64 twice;
+
+	__asm__ volatile("%0 = %1; %0 <<= 32; %0 |= %1" : "=&r"(twice) : "r"(word));
+	return twice;
 }
 
 #include "crypto/aes_portable.h"

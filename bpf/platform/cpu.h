@@ -12,11 +12,13 @@ typedef u32 __attribute__((may_alias, aligned(1))) packet_u32;
 typedef u64 __attribute__((may_alias, aligned(1))) packet_u64;
 
 /* No verifier to please. */
-#define OPAQUE(value) ((void)0)
-#define FORGET()      ((void)0)
-#define GLOBAL	      static
+#define OPAQUE(value)	((void)0)
+#define OPAQUE32(value) ((void)0)
+#define FORGET()	((void)0)
+#define GLOBAL		static
 
 #define table_entry(base, offset) ((const u8 *)(base) + (offset))
+#define word_twice(word)	  ((u64)(word) * 0x100000001ULL)
 
 #include "crypto/aes_portable.h"
 

@@ -9,11 +9,13 @@
 
 #define RECORD_HEAD_LEN (offsetof(struct scratch, packet) - offsetof(struct scratch, note))
 
+/* ASes with neighbouring numbers never have the same share, and others by a chance that nobody can improve. */
 INLINE u32 share_of(const struct config *config, const struct scratch *scratch)
 {
-	u64 as = get64(scratch->packet + SOURCE_AS_AT);
+	u64 as = swap64(get64(scratch->packet + SOURCE_AS_AT));
+	u64 block = (as >> 32) * config->hash_key[0] + (u32)as / RECORD_SHARES * config->hash_key[1];
 
-	return ((as >> 32) * config->hash_key[0] + (u32)as * config->hash_key[1]) >> (64 - RECORD_SHARE_BITS);
+	return ((block >> (64 - RECORD_SHARE_BITS)) + as) % RECORD_SHARES;
 }
 
 INLINE bool push_record(env_t *env, struct scratch *scratch)

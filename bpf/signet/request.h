@@ -93,7 +93,8 @@ INLINE enum witness_outcome check_request(env_t *env, const struct witness_confi
 
 	if (now_ms - sent + REQUEST_WINDOW_MS > 2ULL * REQUEST_WINDOW_MS)
 		return WITNESS_STALE_REQUEST;
-	if (secret->until == (epoch + 1) * REQUEST_EPOCH_MS && !request_is_genuine(env, &secret->key))
-		return WITNESS_FORGED_REQUEST;
-	return WITNESS_GO_ON;
+	if (secret->until != (epoch + 1) * REQUEST_EPOCH_MS || request_is_genuine(env, &secret->keys[0]) ||
+	    (secret->count > 1 && request_is_genuine(env, &secret->keys[1])))
+		return WITNESS_GO_ON;
+	return WITNESS_FORGED_REQUEST;
 }

@@ -62,9 +62,10 @@ struct stamp_key {
 	u64 until; /* the Unix ms at which its interval ends */
 };
 
-/* The DRKey secret value from which the keys of an epoch's requests derive. */
+/* The DRKey secret values from which the keys of an epoch's requests derive: two during a change of master key. */
 struct request_secret {
-	struct aes_key key;
+	struct aes_key keys[2];
+	u64 count;
 	u64 until; /* the Unix ms at which the epoch ends */
 };
 

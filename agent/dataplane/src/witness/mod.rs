@@ -35,8 +35,8 @@ pub struct Keys {
     /// The keys of up to [`MAX_STAMP_KEYS`] consecutive intervals, each numbered by Unix time over `interval`. The
     /// pipeline uses a key only within its interval.
     pub stamps: Vec<(u64, StampKey)>,
-    /// The secret values that requests' DRKeys derive from, for up to four consecutive epochs. Without its epoch's, a
-    /// request that finds the queue half full is taken as genuine.
+    /// The secret values that requests' DRKeys derive from, for up to four consecutive epochs and two master keys.
+    /// Without any of its epoch, a request that finds the queue half full is taken as genuine.
     pub secrets: Vec<(Epoch, SecretValue)>,
 }
 
@@ -48,12 +48,17 @@ impl sys::witness_config {
             (raw.hmac.inner.word, raw.hmac.outer.word) = (midstates.inner, midstates.outer);
             raw.until = number.saturating_add(1).saturating_mul(self.interval);
         }
-        for (epoch, secret) in keys.secrets.iter().take(self.secrets.len()) {
+        for (epoch, secret) in &keys.secrets {
             let number = u64::from(epoch.begin) / Epoch::LEN.as_secs();
             let raw = &mut self.secrets[(number % u64::from(sys::REQUEST_SECRETS)) as usize];
-            raw.until = u64::from(epoch.end) * 1000;
+            let until = u64::from(epoch.end) * 1000;
+            if raw.until != until {
+                (raw.until, raw.count) = (until, 0);
+            }
+            let Some(key) = raw.keys.get_mut(raw.count as usize) else { continue };
+            raw.count += 1;
             // SAFETY: it writes one struct from the other.
-            unsafe { sys::fulmar_expand_key(&mut raw.key, &sys::block { word: bytemuck::cast(*secret.expose()) }) };
+            unsafe { sys::fulmar_expand_key(key, &sys::block { word: bytemuck::cast(*secret.expose()) }) };
         }
     }
 
@@ -62,7 +67,7 @@ impl sys::witness_config {
             key.hmac.inner.word.zeroize();
             key.hmac.outer.word.zeroize();
         }
-        self.secrets.iter_mut().for_each(|secret| secret.key.word.zeroize());
+        self.secrets.iter_mut().flat_map(|secret| &mut secret.keys).for_each(|key| key.word.zeroize());
     }
 }
 

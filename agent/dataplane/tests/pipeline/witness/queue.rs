@@ -95,10 +95,28 @@ fn a_half_full_queue_checks_the_tag_and_the_time() {
 }
 
 #[test]
-fn ases_that_flood_get_equal_shares_and_leave_room_for_others() {
+fn requests_under_either_master_key_are_genuine_during_a_change() {
+    let other = (Epoch::at(NOW), SecretValue::from_bytes([9; 16]));
+    let ours = (Epoch::at(NOW), SECRET.clone());
+    for mut router in Router::each(witness()) {
+        router.send(&[forged(from(SOURCE_AS))], FLOOD);
+        for (secrets, fate) in [
+            (vec![other.clone(), ours.clone()], "queued"),
+            (vec![ours.clone(), other.clone()], "queued"),
+            (vec![other.clone(), (Epoch::at(NOW).next(), SECRET.clone())], "forged_request"),
+        ] {
+            let mut settings = witness();
+            settings.witness.as_mut().unwrap().secrets = secrets;
+            router.0.reset(settings, NOW).unwrap();
+            assert_eq!(router.fate(from(SOURCE_AS)), fate);
+            assert_eq!(router.fate(forged(from(SOURCE_AS))), "forged_request");
+        }
+    }
+}
+
+#[test]
+fn ases_that_flood_are_held_to_their_shares_and_leave_room_for_others() {
     let sources = |first, count| (first..first + count).map(|number| IsdAs(SOURCE_AS.0 + number));
-    // Shares are found by a keyed hash, so once in some thousand runs two ASes have the same one.
-    let most_sharing = 2;
     for mut router in Router::each(witness()) {
         // The second time shows that taking the records gave the shares back.
         for _ in 0..2 {
@@ -107,12 +125,12 @@ fn ases_that_flood_get_equal_shares_and_leave_room_for_others() {
             let flood = router.send(&unequal, FLOOD / 4);
             assert!(flood.keys().eq(&["over_share", "queued"]), "{flood:?}");
             let others = router.send(&sources(10, 10).map(from).collect::<Vec<_>>(), 1);
-            assert!(others["queued"] > 10 - most_sharing, "{others:?}");
+            assert_eq!(others, [("queued", 10)].into());
 
             let queued = router.drain();
             let shares: Vec<_> = sources(1, 3).map(|source| queued[&source]).collect();
-            // The first sends four times as much as the others.
-            assert!(shares[0] < 3 * shares[1] && shares[1] > FLOOD / 40, "{shares:?}");
+            // The first sends four times as fast, and keeps what it took before the others filled up: twice as much.
+            assert!(shares[0].abs_diff(2 * shares[1]) <= 4 && shares[1].abs_diff(shares[2]) <= 1, "{shares:?}");
         }
     }
 }
