@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use fulmar_chain::signet::{MAX_DURATION, Profile, Reader, Subscription, Terms};
 use fulmar_chain::{Address, Client, Mist, Tx, Wallet};
+use fulmar_signet::notifier::Witness;
 use fulmar_wire::{ScionSocketAddr, UnixTime};
 use serde_json::{Value, json};
 
@@ -64,7 +65,7 @@ struct Register {
     /// What the notifier stakes on each subscription
     #[arg(long, value_name = "AMOUNT")]
     deposit: Mist,
-    /// What a recipient stakes on each challenge; it should exceed a dispute's gas
+    /// What a recipient stakes on each challenge; a tenth of the deposit deters mass challenges
     #[arg(long, value_name = "AMOUNT")]
     bond: Mist,
     /// How long a subscription lasts
@@ -130,9 +131,9 @@ fn reader(client: &Client) -> Reader<'_> {
 /// Checks that a witness exists, and warns of one that does not suit the terms.
 async fn vet(client: &Client, id: Address, terms: Terms) -> anyhow::Result<()> {
     let (witness, now) = (reader(client).witness(id).await?, client.now_ms().await?);
-    if witness.delay <= terms.sla {
+    if witness.delay <= terms.sla + Witness::MAX_GRACE {
         let risk = "so a notifier that is down for less than the SLA can miss a root";
-        writeln!(io::stderr(), "warning: the delay of witness {id} is no longer than the SLA, {risk}")?;
+        writeln!(io::stderr(), "warning: the delay of witness {id} is not 2 s longer than the SLA, {risk}")?;
     }
     if !witness.schedule().covers(now, now + terms.term + terms.sla) {
         let risk = "so no subscription that names it can be accepted";
@@ -142,6 +143,9 @@ async fn vet(client: &Client, id: Address, terms: Terms) -> anyhow::Result<()> {
 }
 
 async fn register(terms: Terms, args: &Register, wallet: &Wallet) -> anyhow::Result<Address> {
+    if terms.timeout <= terms.sla {
+        writeln!(io::stderr(), "warning: --timeout is no longer than --sla, so a short outage can lose a dispute")?;
+    }
     for &witness in &args.witnesses {
         vet(wallet.client(), witness, terms).await?;
     }

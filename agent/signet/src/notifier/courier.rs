@@ -194,7 +194,8 @@ impl Courier {
     /// Builds a packet with fresh requests, for the next of the routes that can take it.
     fn attempt(&mut self, name: Name, errand: &mut Errand, now: UnixTime) -> Result<(Vec<u8>, SocketAddr), String> {
         let (duty, to) = (&errand.duty, errand.duty.to.isd_as);
-        let routes = Arc::clone(self.routes_for(duty).ok_or_else(|| format!("no path to {to} is known"))?);
+        let routes =
+            Arc::clone(self.routes_for(duty).ok_or_else(|| format!("no path to {to} through a witness is known"))?);
         let mut obstacle = format!("no path to {to} crosses a witness of subscription {}", duty.subscription);
         let (message, mut slots) = (Message::new(self.from, duty.to, &duty.notice.payload), HashMap::new());
         let mut wanted = candidates(duty, &routes, &self.avoided, errand.attempts);

@@ -9,8 +9,6 @@ use fulmar_wire::{IsdAs, ScionSocketAddr};
 
 /// How long before its event the contract lets a stamp be dated, in milliseconds.
 const SKEW: u64 = 500;
-/// The longest that a window stays open for receipts that are under way.
-const MAX_GRACE: u64 = 2000;
 
 /// A witness, as a profile names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,9 +22,12 @@ pub struct Witness {
 }
 
 impl Witness {
+    /// The longest that a window stays open for receipts that are under way, in milliseconds.
+    pub const MAX_GRACE: u64 = 2000;
+
     /// When the root of the stamps under `key` is due. Most of the delay is left for getting it on chain.
     pub fn seal_at(&self, key: KeyId) -> u64 {
-        self.schedule.span(key).end.saturating_add(MAX_GRACE.min(self.schedule.delay() / 4))
+        self.schedule.span(key).end.saturating_add(Self::MAX_GRACE.min(self.schedule.delay() / 4))
     }
 }
 

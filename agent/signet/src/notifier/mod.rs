@@ -30,7 +30,7 @@ use tokio::sync::{mpsc, watch};
 pub use self::config::Config;
 pub use self::courier::{Courier, Tally};
 pub use self::duty::{Duty, Notice, Proof, Witness};
-pub use self::routes::{Route, Routes, Sources};
+pub use self::routes::{Route, Routes, Sources, Wanted};
 pub use self::status::{Standing, Status, WitnessStatus};
 use self::store::Store;
 

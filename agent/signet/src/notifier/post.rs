@@ -1,6 +1,5 @@
 //! The courier's surroundings: its socket, its routes, and the disk that its proofs go to.
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::io;
 use std::os::fd::AsFd;
@@ -18,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use super::courier::key_id;
 use super::scout::View;
 use super::store::Store;
-use super::{Blocking, Courier, Duty, Error, Notifier, Proof, Routes};
+use super::{Blocking, Courier, Duty, Error, Notifier, Proof, Routes, Wanted};
 
 /// The most duties taken on at once, and the most proofs in one write.
 const AT_ONCE: usize = 4096;
@@ -129,11 +128,11 @@ pub(super) async fn find_routes(
     mut views: Receiver<Option<Arc<View>>>,
     offer: Sender<Routes>,
 ) -> Infallible {
-    let mut wanted = BTreeSet::new();
+    let mut wanted = Wanted::default();
     loop {
         let now = (role.clock)();
         if let Some(view) = &*views.borrow_and_update() {
-            wanted = view.destinations();
+            wanted = view.wanted();
             for (witness, _) in view.witnesses.values() {
                 drop(role.keys.get(&key_id(witness.isd_as, role.config.listen, Epoch::at(now))));
             }
@@ -143,11 +142,11 @@ pub(super) async fn find_routes(
         let (fetched, (routes, unreserved)) = role.sources.with(look).await;
         offer.send_replace(routes);
         role.report("reservations", unreserved);
-        if fetched.is_some() || wanted.is_empty() {
+        if fetched.is_some() || wanted.destinations.is_empty() {
             role.report("paths", fetched.clone().and_then(Result::err));
         }
         if fetched.is_none() {
-            let news = views.wait_for(|view| view.as_ref().is_some_and(|view| view.destinations() != wanted));
+            let news = views.wait_for(|view| view.as_ref().is_some_and(|view| view.wanted() != wanted));
             drop(timeout(ROUTE_TICK, news).await);
         }
     }

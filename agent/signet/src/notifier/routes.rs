@@ -1,6 +1,6 @@
 //! Paths and reservations towards the recipients' ASes.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +10,8 @@ use fulmar_wire::{IsdAs, UnixTime};
 
 const REFRESH: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(2);
-/// How many paths to one AS are kept.
-const MAX_PATHS: usize = 64;
+/// How many paths to one AS are kept for each witness, of the latest answer and again of earlier ones.
+const PATHS_PER_WITNESS: usize = 16;
 
 /// A path, and the reservations that can be used on it now.
 #[derive(Clone, Debug)]
@@ -32,42 +32,75 @@ impl Route {
 /// The routes to each AS, best first.
 pub type Routes = HashMap<IsdAs, Arc<[Route]>>;
 
+/// What routes are needed for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Wanted {
+    /// The recipients' ASes, and whether a deposit depends on each.
+    pub destinations: BTreeMap<IsdAs, bool>,
+    /// The witnesses' ASes.
+    pub witnesses: BTreeSet<IsdAs>,
+}
+
+/// The paths to one AS.
+#[derive(Default)]
+struct Stock {
+    latest: Vec<Path>,
+    /// Those that the source no longer gives, oldest first. A recipient's AS could withdraw them to win a challenge.
+    withdrawn: Vec<Path>,
+    due: UnixTime,
+    has_failed: bool,
+}
+
+/// The first few of `paths` through each witness.
+fn through(witnesses: &BTreeSet<IsdAs>, mut paths: Vec<Path>) -> Vec<Path> {
+    let mut counts = HashMap::<_, usize>::new();
+    paths.retain(|path| {
+        let crossed = path.ases().iter().filter(|hop| witnesses.contains(&hop.isd_as));
+        let ranks = crossed.map(|hop| *counts.entry(hop.isd_as).and_modify(|count| *count += 1).or_default());
+        ranks.min().is_some_and(|rank| rank < PATHS_PER_WITNESS)
+    });
+    paths
+}
+
 /// Where routes come from. It has no clock, and may block.
 pub struct Sources {
     paths: Box<dyn PathSource>,
     reservations: Vec<Box<dyn ReservationSource>>,
-    /// Each AS's paths, and when to ask for them again.
-    known: HashMap<IsdAs, (Vec<Path>, UnixTime)>,
+    known: BTreeMap<IsdAs, Stock>,
 }
 
 impl Sources {
     /// For each AS of a path, the first source that has a reservation gives it.
     pub fn new(paths: Box<dyn PathSource>, reservations: Vec<Box<dyn ReservationSource>>) -> Self {
-        Self { paths, reservations, known: HashMap::new() }
+        Self { paths, reservations, known: BTreeMap::new() }
     }
 
-    /// Forgets the ASes that are not `wanted`, and asks for the paths of the one that is due first, if one is.
-    /// While the source fails, its last paths serve until they expire.
-    pub(super) fn refresh(&mut self, wanted: &BTreeSet<IsdAs>, now: UnixTime) -> Option<Result<(), String>> {
-        self.known.retain(|to, _| wanted.contains(to));
-        let &to = wanted.iter().min_by_key(|to| self.known.get(to).map(|&(_, due)| due))?;
-        let (paths, due) = self.known.entry(to).or_default();
-        (*due <= now).then_some(())?;
-        *due = now + RETRY;
-        Some(match self.paths.paths(to, now) {
-            Ok(fresh) if fresh.is_empty() => Err(format!("no path to {to} is known")),
-            Ok(mut fresh) => {
-                fresh.truncate(MAX_PATHS);
-                *due = fresh.iter().map(|path| path.expiry() - RETRY).fold(now + REFRESH, UnixTime::min).max(*due);
-                *paths = fresh;
-                Ok(())
-            }
-            Err(error) => Err(format!("cannot get paths to {to}: {error}")),
-        })
+    /// Forgets the ASes that are not wanted, and asks for the paths of one that is due, if any is. An answer can take
+    /// seconds, so those with a deposit at stake go first. Paths serve until they expire, whatever the source says.
+    pub fn refresh(&mut self, wanted: &Wanted, now: UnixTime) -> Option<Result<(), String>> {
+        self.known.retain(|to, _| wanted.destinations.contains_key(to));
+        for &to in wanted.destinations.keys() {
+            self.known.entry(to).or_insert_with(|| Stock { due: now, ..Stock::default() });
+        }
+        let due = self.known.iter_mut().filter(|(_, stock)| stock.due <= now);
+        let (&to, stock) = due.min_by_key(|(to, stock)| (!wanted.destinations[to] || stock.has_failed, stock.due))?;
+        (stock.due, stock.has_failed) = (now + RETRY, true);
+        let latest = match self.paths.paths(to, now).map(|paths| through(&wanted.witnesses, paths)) {
+            Ok(latest) if latest.is_empty() => return Some(Err(format!("no path to {to} crosses a witness"))),
+            Ok(latest) => latest,
+            Err(error) => return Some(Err(format!("cannot get paths to {to}: {error}"))),
+        };
+        let renews =
+            |new: &Path, old: &Path| new.ases() == old.ases() && new.mtu() >= old.mtu() && new.expiry() >= old.expiry();
+        let old = stock.withdrawn.drain(..).chain(stock.latest.drain(..));
+        let old = old.filter(|old| now < old.expiry() && !latest.iter().any(|new| renews(new, old)));
+        let due = latest.iter().map(|path| path.expiry() - RETRY).fold(now + REFRESH, UnixTime::min).max(stock.due);
+        *stock = Stock { withdrawn: through(&wanted.witnesses, old.collect()), latest, due, has_failed: false };
+        Some(Ok(()))
     }
 
     /// The routes at `now`, and why some lack a reservation. Those are still usable, as best effort.
-    pub(super) fn routes(&mut self, now: UnixTime) -> (Routes, Option<SourceError>) {
+    pub fn routes(&mut self, now: UnixTime) -> (Routes, Option<SourceError>) {
         let mut trouble = None;
         let mut route = |path: &Path| {
             let mut reservations = Vec::<Reservation>::new();
@@ -79,8 +112,9 @@ impl Sources {
             Route { path: path.clone(), reservations }
         };
         let live = |path: &&Path| now < path.expiry();
-        let routes =
-            self.known.iter().map(|(&to, (paths, _))| (to, paths.iter().filter(live).map(&mut route).collect()));
+        let routes = self.known.iter().map(|(&to, Stock { latest, withdrawn, .. })| {
+            (to, latest.iter().chain(withdrawn).filter(live).map(&mut route).collect())
+        });
         (routes.collect(), trouble)
     }
 }

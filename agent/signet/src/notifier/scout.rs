@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use fulmar_chain::signet::{self, Deployment, Event, Profile, Published, Reader, State, Subscribed, Subscription};
 use fulmar_chain::{Address, Wake, Wallet};
-use fulmar_wire::{IsdAs, ScionSocketAddr};
+use fulmar_wire::ScionSocketAddr;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
 use super::store::{Stage, Store};
-use super::{Blocking, Config, Duty, Error, Notice, Notifier, Witness};
+use super::{Blocking, Config, Duty, Error, Notice, Notifier, Wanted, Witness};
 
 /// How long one probe is retried, and the longest wait for the next, in milliseconds.
 const PROBE_TIME: u64 = 4000;
@@ -43,10 +43,13 @@ impl View {
         })
     }
 
-    pub fn destinations(&self) -> BTreeSet<IsdAs> {
-        let endpoints =
-            |it: &Subscription| Vec::from_iter(it.addresses.iter().map(|to| to.endpoint).chain(it.proposed));
-        self.subscriptions.iter().flat_map(endpoints).map(|endpoint| endpoint.0.isd_as).collect()
+    pub fn wanted(&self) -> Wanted {
+        let asked = self.requests().map(|(_, to)| (to.isd_as, false));
+        let owed = self.active().flat_map(|it| &it.addresses).map(|to| (to.endpoint.0.isd_as, true));
+        let mut wanted = Wanted::default();
+        wanted.destinations.extend(asked.chain(owed));
+        wanted.witnesses.extend(self.profile.witnesses.iter().map(|witness| witness.isd_as));
+        wanted
     }
 
     /// A small part of the shortest time in which something must be done.
@@ -75,6 +78,10 @@ impl View {
     fn witnesses_of(&self, subscription: &Subscription) -> Arc<[Witness]> {
         subscription.witnesses.iter().filter_map(|it| Some(self.witnesses.get(&it.witness)?.0)).collect()
     }
+}
+
+fn is_live(subscription: &Subscription) -> bool {
+    matches!(subscription.state, State::Pending | State::Active)
 }
 
 /// Whether the configuration lets a subscription be accepted.
@@ -155,7 +162,7 @@ impl Scout<'_> {
         let mut outcome = Ok(());
         for (topic, news) in topics.into_iter().zip(news) {
             let Ok((events, next)) = news.map_err(|error| outcome = Err(error)) else { continue };
-            let mut duties = duties(&view, events, self.role.now_ms());
+            let mut duties = duties(&view, &events);
             if !self.cursors.contains_key(&topic) {
                 duties = self.store.with(|store| recall(store, duties)).await?;
             }
@@ -175,7 +182,11 @@ impl Scout<'_> {
 
     async fn look(&self) -> Result<View, Error> {
         let (config, old) = (&self.role.config, self.view.as_deref());
-        let ids: Vec<_> = old.iter().flat_map(|view| &view.subscriptions).map(|it| it.id).collect();
+        // The profile lists every subscription that there ever was, which a restart has no time to read.
+        let (seen, ids) = match old {
+            Some(view) => (view.profile.subscriptions.size, view.subscriptions.iter().map(|it| it.id).collect()),
+            None => self.store.with(|store| store.bookmark()).await?,
+        };
         let (profile, known) =
             tokio::try_join!(self.reader.profile(config.profile), self.reader.find::<Subscription>(&ids))?;
         if (profile.owner, profile.source.0) != (self.owner, config.listen) {
@@ -184,13 +195,12 @@ impl Scout<'_> {
                 profile.owner, profile.source, self.owner, config.listen
             )));
         }
-        let seen = old.map_or(0, |view| view.profile.subscriptions.size);
         // A node behind a load balancer can be behind the one that answered before.
         if profile.subscriptions.size < seen || known.iter().any(Option::is_none) {
             return Err(fulmar_chain::Error::Malformed("subscriptions that were there are gone".into()).into());
         }
         let mut new = self.reader.subscriptions(&profile, seen..profile.subscriptions.size).await?;
-        new.retain(|it| it.state == State::Active || (it.state == State::Pending && is_welcome(config, it)));
+        new.retain(is_live);
 
         let mut witnesses = old.map(|view| view.witnesses.clone()).unwrap_or_default();
         for id in profile.witnesses.iter().map(|schedule| schedule.witness) {
@@ -201,13 +211,19 @@ impl Scout<'_> {
             }
         }
 
-        let mut subscriptions: Vec<_> = known.into_iter().flatten().chain(new).collect();
+        let (mut subscriptions, ended): (Vec<_>, Vec<_>) = known.into_iter().flatten().partition(is_live);
+        if profile.subscriptions.size > seen || !ended.is_empty() {
+            let [new, ended] = [&new, &ended].map(|list| Vec::from_iter(list.iter().map(|it| it.id)));
+            let seen = profile.subscriptions.size;
+            self.store.with(move |store| store.mark(seen, &new, &ended)).await?;
+        }
+        subscriptions.append(&mut new);
+        subscriptions.retain(|it| it.state == State::Active || is_welcome(config, it));
         let status = &mut self.role.shared().status;
-        for lost in subscriptions.iter().filter(|it| it.state == State::Claimed) {
+        for lost in ended.iter().filter(|it| it.state == State::Claimed) {
             tracing::error!("the recipient of subscription {} has claimed its deposit", lost.id);
             status.lost += 1;
         }
-        subscriptions.retain(|it| matches!(it.state, State::Pending | State::Active));
         let view = View { profile, witnesses, subscriptions };
         (status.subscriptions, status.pending) = (view.active().count() as u64, view.requests().count() as u64);
         status.challenges = view.active().map(|it| it.open).sum();
@@ -233,10 +249,9 @@ impl Scout<'_> {
     }
 }
 
-/// What is owed for those of `events` whose SLA still runs.
-fn duties(view: &View, mut events: Vec<Event>, now: u64) -> Vec<Duty> {
+/// What is owed for `events`. The courier counts those that come too late.
+fn duties(view: &View, events: &[Event]) -> Vec<Duty> {
     let (sla, mut duties) = (view.profile.terms.sla, Vec::new());
-    events.retain(|event| now <= event.ts + sla);
     let notices: Vec<_> = events.iter().map(|event| Arc::new(Notice::new(event.id, event.ts, &event.data))).collect();
     for owed in view.active().filter(|_| !events.is_empty()) {
         let witnesses = view.witnesses_of(owed);

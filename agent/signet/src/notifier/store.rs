@@ -32,6 +32,9 @@ const SCHEMA: &str = "
         destination TEXT NOT NULL, ts INTEGER NOT NULL, tag BLOB NOT NULL, leaf BLOB NOT NULL,
         PRIMARY KEY (window, position)) STRICT, WITHOUT ROWID;
     CREATE INDEX proofs_by_duty ON proofs (published, event, subscription);
+    CREATE TABLE subscriptions (number INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE) STRICT;
+    CREATE TABLE bookmark (seen INTEGER NOT NULL) STRICT;
+    INSERT INTO bookmark VALUES (0);
     CREATE TABLE witnesses (id BLOB PRIMARY KEY, verified INTEGER NOT NULL, faulty_at INTEGER) STRICT;
 ";
 
@@ -229,6 +232,26 @@ impl Store {
         };
         let values = params![int(notice.published), notice.event.as_bytes(), subscription.as_bytes()];
         Ok(self.connection.prepare_cached(sql)?.query_map(values, read)?.collect::<Result<_, _>>()?)
+    }
+
+    /// How many of the profile's subscriptions have been read, and those among them that had not ended.
+    pub fn bookmark(&self) -> Result<(u64, Vec<Address>), Error> {
+        let seen = self.connection.query_row("SELECT seen FROM bookmark", [], |row| unsigned(row, "seen"))?;
+        let mut query = self.connection.prepare("SELECT id FROM subscriptions ORDER BY number")?;
+        Ok((seen, query.query_map([], |row| row.get(0).map(Address::new))?.collect::<Result<_, _>>()?))
+    }
+
+    /// Moves the bookmark.
+    pub fn mark(&mut self, seen: u64, new: &[Address], ended: &[Address]) -> Result<(), Error> {
+        let transaction = self.connection.transaction_with_behavior(Immediate)?;
+        transaction.execute("UPDATE bookmark SET seen = ?", [int(seen)])?;
+        for id in new {
+            transaction.execute("INSERT OR IGNORE INTO subscriptions (id) VALUES (?)", [id.as_bytes()])?;
+        }
+        for id in ended {
+            transaction.execute("DELETE FROM subscriptions WHERE id = ?", [id.as_bytes()])?;
+        }
+        Ok(transaction.commit()?)
     }
 
     /// What is known of each witness.

@@ -1,6 +1,6 @@
 //! Answering challenges.
 
-use fulmar_chain::signet::{Event, Evidence};
+use fulmar_chain::signet::{Code, Event, Evidence, SubscriptionCode};
 use fulmar_chain::{Address, Error as ChainError, Tx};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -11,6 +11,8 @@ use crate::notifier::{Error, Notice};
 
 /// A recipient can open many challenges at once, so one transaction answers many.
 const DISPUTES_AT_ONCE: usize = 32;
+/// How many such transactions are sent before roots get their turn again.
+const BATCHES: usize = 8;
 const READS_AT_ONCE: usize = 16;
 
 /// A challenge that can be answered: the subscription, the event and the proof.
@@ -24,7 +26,16 @@ impl Clerk<'_> {
             self.refuted.retain(|_| view.active().any(|it| it.open > 0));
             return Ok(hopeless);
         }
-        cases.truncate(DISPUTES_AT_ONCE);
+        for batch in cases.chunks_mut(DISPUTES_AT_ONCE).take(BATCHES) {
+            if let Some(refutation) = self.answer(batch).await? {
+                return Ok(Some(refutation));
+            }
+        }
+        Ok(hopeless)
+    }
+
+    /// Sends one transaction, and names the proof that it failed over, if one was at fault.
+    async fn answer(&mut self, cases: &mut [Case]) -> Result<Option<String>, Error> {
         cases.sort_by_key(|(.., held)| held.window.number);
         let proofs: Vec<_> = cases.iter().map(|&(.., held)| held).collect();
         let mut tx = Tx::new();
@@ -36,11 +47,11 @@ impl Clerk<'_> {
         let Err(error) = self.wallet.send(&tx).await else {
             cases.iter().for_each(|(subscription, event, _)| tracing::info!(%subscription, %event, "won a dispute"));
             self.role.shared().status.disputes += cases.len() as u64;
-            return Ok(hopeless);
+            return Ok(None);
         };
         // Each dispute is one command. The next round goes on without this proof.
         if let ChainError::Failed(failure) = &error
-            && failure.abort().is_some()
+            && self.ids.refusal(&error).is_some_and(refutes)
             && let Some((subscription, event, held)) = failure.command.and_then(|at| cases.get(at as usize))
         {
             self.refuted.insert((held.window.number, held.position));
@@ -77,6 +88,12 @@ impl Clerk<'_> {
         }
         Ok((cases, hopeless))
     }
+}
+
+/// Whether an abort is about the proof itself. Others, such as a key that a node has not seen yet, may pass.
+fn refutes(code: Code) -> bool {
+    use SubscriptionCode::{BadProof, RootTooLate, StampTooEarly, StampTooLate, WrongWitness};
+    matches!(code, Code::Subscription(BadProof | RootTooLate | StampTooEarly | StampTooLate | WrongWitness))
 }
 
 /// The evidence for each of `proofs`, which are in order of window so that each tree is built once.

@@ -3,6 +3,7 @@
 mod courier;
 mod network;
 mod role;
+mod routes;
 mod store;
 mod world;
 

@@ -147,6 +147,17 @@ async fn it_waits_out_a_ledger_that_is_away() {
 }
 
 #[tokio::test]
+async fn an_event_that_an_outage_hid_for_its_whole_sla_is_counted() {
+    let (world, _) = World::subscribed().await;
+    world.proxy.fail_now();
+    world.until("the complaint", |it| it.troubles.contains_key("reading the chain")).await;
+    world.publish().await;
+    world.pass(TERMS.sla + 1);
+    world.proxy.restore();
+    world.until("the count", |it| (it.unproved, it.sent) == (1, 0)).await;
+}
+
+#[tokio::test]
 async fn a_witness_that_lies_or_keeps_its_key_is_avoided_and_the_other_wins_the_dispute() {
     for (conduct, discloses, expected) in [(Lying, true, Faulty), (Honest, false, Late)] {
         let (mut world, subscription) = World::subscribed().await;
@@ -216,6 +227,11 @@ async fn it_accepts_only_what_it_can_reach_serve_and_afford() {
     for subscription in refused {
         assert_eq!(world.subscription(subscription).await.state, State::Pending);
     }
+
+    world.kill();
+    world.config.topics.push(world.subscription(refused[0]).await.topics[0]);
+    world.start();
+    world.until_retries("the new topic", |it| it.subscriptions == 3).await;
 }
 
 #[tokio::test]
