@@ -88,7 +88,7 @@ pub fn play(stage: &Stage) -> anyhow::Result<Witness> {
 
     stage.say(format_args!("\n  {BOLD}Alice tells Bob of an event. He says that she did not.{BOLD:#}"))?;
     let honest = act(stage, &alice, |event, tell| {
-        await_line(stage, event, &["notification", "late", "missing"])?;
+        await_line(stage, &alice.subscription, &["notification", "late", "missing"])?;
         tell("Bob has the notification, stamped in XDP on its way")?;
         thread::sleep(SLA);
         fulmar(stage, "bob", &format!("recipient challenge {} {event}", alice.subscription))?;
@@ -97,8 +97,8 @@ pub fn play(stage: &Stage) -> anyhow::Result<Witness> {
 
     stage.say(format_args!("\n  {BOLD}Mallory switches her notifier off.{BOLD:#}"))?;
     stage.lab.router("mallory")?.stop(Signal::SIGKILL)?;
-    let silent = act(stage, &mallory, |event, tell| {
-        await_line(stage, event, &["challenged"])?;
+    let silent = act(stage, &mallory, |_, tell| {
+        await_line(stage, &mallory.subscription, &["challenged"])?;
         tell("Bob's agent sees it on chain, has heard nothing, and challenges")
     })?;
     stage.say("")?;
@@ -127,7 +127,7 @@ fn subscribe(stage: &Stage, notifier: &'static str, witnesses: &str) -> anyhow::
 /// Publishes an event, lets `challenge` lead up to Bob's challenge, and waits for the contract's verdict.
 fn act(
     stage: &Stage,
-    Promise { notifier, topic, .. }: &Promise,
+    Promise { notifier, topic, subscription }: &Promise,
     challenge: impl FnOnce(&str, &dyn Fn(&str) -> anyhow::Result<()>) -> anyhow::Result<()>,
 ) -> anyhow::Result<Act> {
     let balance = |node| fulmar(stage, node, "account show")?["balance"].as_i64().context("an account has no balance");
@@ -142,13 +142,13 @@ fn act(
     };
     tell("the oracle publishes price=42")?;
     challenge(&event, &tell)?;
-    await_line(stage, &event, &["defeated", "claimed"])?;
+    await_line(stage, subscription, &["defeated", "claimed"])?;
 
     let act = Act {
-        notified: has_line(stage, &event, &["notification"]),
+        notified: has_line(stage, subscription, &["notification"]),
         proofs: stored().saturating_sub(before.2),
-        defeated: has_line(stage, &event, &["defeated"]),
-        claimed: has_line(stage, &event, &["claimed"]),
+        defeated: has_line(stage, subscription, &["defeated"]),
+        claimed: has_line(stage, subscription, &["claimed"]),
         notifier_gain_mist: balance(notifier)? - before.0,
         recipient_gain_mist: balance("bob")? - before.1,
     };
@@ -179,16 +179,16 @@ fn start(stage: &Stage, host: &str, role: &Table) -> anyhow::Result<()> {
     stage.start_agent(host)
 }
 
-/// Whether Bob's agent has written a line of one of these kinds about an event.
-fn has_line(stage: &Stage, event: &str, kinds: &[&str]) -> bool {
+/// Whether Bob's agent has written a line of one of these kinds about a subscription.
+fn has_line(stage: &Stage, subscription: &str, kinds: &[&str]) -> bool {
     let lines = fs::read_to_string(stage.file(BOBS_LINES)).unwrap_or_default();
     let mut lines = lines.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    lines.any(|line| line["event"] == event && kinds.iter().any(|kind| line["kind"] == *kind))
+    lines.any(|line| line["subscription"] == subscription && kinds.iter().any(|kind| line["kind"] == *kind))
 }
 
-fn await_line(stage: &Stage, event: &str, kinds: &[&str]) -> anyhow::Result<()> {
+fn await_line(stage: &Stage, subscription: &str, kinds: &[&str]) -> anyhow::Result<()> {
     wait_until(&format!("Bob's agent to report the event as {}", kinds.join(" or ")), || {
-        stage.check_interrupt().map(|()| has_line(stage, event, kinds))
+        stage.check_interrupt().map(|()| has_line(stage, subscription, kinds))
     })
 }
 
