@@ -72,15 +72,11 @@ impl Service for Role {
 
     fn equip(&self, settings: &mut Settings, now: UnixTime) {
         let (keys, today) = (self.witness.keys(), Epoch::at(now));
-        // The pipeline knows one secret an epoch. While there are two it must not call the other's requests forged.
-        let only_secret = |epoch| match &Vec::from_iter(keys.secrets(epoch, now))[..] {
-            [secret] => Some((epoch, secret.clone())),
-            _ => None,
-        };
+        let secrets = |epoch| keys.secrets(epoch, now).map(move |secret| (epoch, secret));
         settings.witness = Some(pipeline::Keys {
             interval: Duration::from_millis(keys.schedule().interval()),
             stamps: self.witness.stamp_keys(now, MAX_STAMP_KEYS),
-            secrets: [today.previous(), today, today.next()].into_iter().filter_map(only_secret).collect(),
+            secrets: [today.previous(), today, today.next()].into_iter().flat_map(secrets).collect(),
         });
     }
 
