@@ -178,3 +178,22 @@ in_flight() { compgen -G "$keystore.journal/*/*/in-flight.json"; }
 	refused 1 'may be published' publish hummingbird
 	refused 1 'no package nothing' publish nothing
 }
+
+@test "an account publishes in its own topics, and bad terms make no profile" {
+	start_ledger --admin "$payee"
+	two_accounts
+	topic=$(fulmar topic create --url "$url")
+	head -c 480 /dev/zero >largest
+	fulmar topic publish "$topic" --file largest --url "$url" --json | holds /dev/stdin ".topic == \"$topic\" and .ts > 0"
+	refused 2 "481 bytes" fulmar topic publish "$topic" "$(printf '%0481d' 0)" --url "$url"
+	refused 2 "--hex" fulmar topic publish "$topic" --hex 0g --url "$url"
+	account fund --keystore friend.keystore
+	refused 1 "does not belong" fulmar topic publish "$topic" news --url "$url" --keystore friend.keystore
+	fulmar topic list --url "$url" --json | holds /dev/stdin ". == [{topic: \"$topic\", events: 1}]"
+
+	register=(fulmar notifier register --url "$url" --listen '1-ff00:0:111,10.0.1.1:31000' --fee '1 SUI' --deposit '1 SUI'
+		--bond '1 SUI' --term 1h --sla 5s --timeout 1m --witness "$topic")
+	refused 2 "--window must be longer" "${register[@]}" --window 5s
+	refused 1 "Witness" "${register[@]}" --window 1m
+	refused 1 "Profile" fulmar notifier show "$topic" --url "$url"
+}
