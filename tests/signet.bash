@@ -89,7 +89,7 @@ hex_address() {
 # forge FROM TO WITNESS COUNT PAYLOAD: sends that many copies of a notification, given in hex, through a witness. Its
 # request has the right time and a wrong tag.
 forge() {
-	local path from to hops udp sum=0 option packet i
+	local path from to hops udp sum=0 option packet i file=forged.$BASHPID
 	path=$(path_through "$1" "$3") && from=$(hex_address "$1") && to=$(hex_address "$2") || return
 	hops=${to% *}${from% *}${to#* }${from#* }
 	printf -v udp '%04x%04x%04x' $notifier_port $recipient_port $((8 + ${#5} / 2))
@@ -99,6 +99,6 @@ forge() {
 	printf -v option '1109fd2453474e31%s0000%012x%032x' "$(hex_address "$3" | cut -c-16)" "$(date +%s%3N)" $RANDOM
 	hops+=$(jq --raw-output .path "$path")
 	printf -v packet '00000001c8%02x%04x01000000%s' $((3 + ${#hops} / 8)) $(((${#option} + ${#udp}) / 2)) "$hops$option$udp"
-	yes "${packet^^}" | head -n "$4" | basenc --base16 --decode >"forged.$3"
-	on "$1" socat -u -b $((${#packet} / 2)) "OPEN:forged.$3" "UDP-SENDTO:$(jq --raw-output .next_hop "$path")"
+	yes "${packet^^}" | head -n "$4" | basenc --base16 --decode >"$file"
+	on "$1" socat -u -b $((${#packet} / 2)) "OPEN:$file" "UDP-SENDTO:$(jq --raw-output .next_hop "$path")"
 }

@@ -20,7 +20,8 @@ teardown_file() { lab_teardown; }
 setup() { cd "$scratch" || return; }
 
 teardown() {
-	rm -f forging
+	rm -f forging reservations/*
+	[[ $(echo paths/*) == *' '* ]] || use_paths north south
 	[[ ${BATS_TEST_COMPLETED:-} ]] || for node in alice bob; do fulmar lab log $node | tail -n 6; done
 }
 
@@ -99,6 +100,14 @@ standing_is() { role_is alice notifier "any(.witnesses[]; .id == \"$1\" and .sta
 		forgers+=($!)
 	done
 	for witness in north-in south; do eventually role_is $witness witness '.receipts.forged > 1000'; done
+	# An agent that falls behind: its queue fills to half, and from there the pipeline must keep the forgeries out.
+	for witness in north-in south; do
+		agent=$(<"$FULMAR_LAB/run/$witness.pid")
+		kill -STOP "$agent"
+		forge mallory victim "${witness%-in}" 30000 "$(printf 'ee%.0s' {1..32})"
+		kill -CONT "$agent"
+		role_is $witness witness '.stamps | .forged_request + .stale_request > 0 and .queue_full == 0'
+	done
 	events=("$(publish one)" "$(publish two)" "$(publish three)")
 	eventually reported notification "${events[@]}"
 	rm forging
@@ -110,23 +119,21 @@ standing_is() { role_is alice notifier "any(.witnesses[]; .id == \"$1\" and .sta
 @test "in a flood, notifications arrive over a reservation and are proved, and without one some are lost" {
 	use_paths north
 	serve victim
-	path_file=$(path_through mallory north) start_sending mallory victim --rate 100mbit --size 200 --time 30s >/dev/null
+	path_file=$(path_through mallory north) start_sending mallory victim --rate 200mbit --size 1200 --time 30s >/dev/null
 	flood=$!
 	eventually link_is north 2 '.sent.refused > 1000'
 	data=$(printf 'x%.0s' {1..480})
-	mapfile -t plain < <(for _ in {1..8}; do publish "$data"; done)
+	mapfile -t plain < <(for _ in {1..12}; do publish "$data"; done)
 	eventually role_is alice notifier '.in_flight == 0'
 
 	grant north 1 2 1mbit reservations/north.json
 	restart alice
 	mapfile -t reserved < <(for _ in {1..8}; do publish "$data"; done)
-	((${#plain[@]} == 8 && ${#reserved[@]} == 8))
+	((${#plain[@]} == 12 && ${#reserved[@]} == 8))
 	eventually reported notification "${reserved[@]}"
 	run ! reported notification "${plain[@]}"
 	kill "$flood"
 	is_cleared "${reserved[@]}"
-	rm reservations/*
-	use_paths north south
 }
 
 @test "a notification crosses an upstream router at an AS that is no witness" {
@@ -134,7 +141,11 @@ standing_is() { role_is alice notifier "any(.witnesses[]; .id == \"$1\" and .sta
 	for router in office north-in south; do eventually links_are_up $router; done
 	event=$(publish 'by way of upstream')
 	eventually reported notification "$event"
-	is_cleared "$event"
+
+	# It drops Hummingbird paths, and the only path now has a reservation.
+	grant north 1 2 1mbit reservations/north.json
+	use_paths north
+	is_cleared "$event" "$(publish 'without its reservation')"
 }
 
 @test "a notifier loses nothing when one of two witnesses fails" {
@@ -146,7 +157,7 @@ standing_is() { role_is alice notifier "any(.witnesses[]; .id == \"$1\" and .sta
 }
 
 @test "a notifier finds out a witness that stamps with the wrong keys, and goes round it" {
-	standing_is "$north" trusted
+	eventually standing_is "$north" trusted
 	# With the record of the registration in its state folder, it would refuse to start.
 	configure north-in agent state_dir "\"$PWD/north-in\""
 	configure north-in witness length 1201
@@ -154,7 +165,7 @@ standing_is() { role_is alice notifier "any(.witnesses[]; .id == \"$1\" and .sta
 	eventually links_are_up north-in
 	event=$(publish 'north stamps it wrongly')
 	eventually standing_is "$north" faulty
-	standing_is "$south" trusted
+	eventually standing_is "$south" trusted
 
 	receipts=$(role_fact north-in witness .receipts.sent)
 	is_cleared "$event" "$(publish 'south alone stamps it')"

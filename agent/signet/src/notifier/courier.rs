@@ -207,6 +207,9 @@ impl Courier {
 
         let ranked = ranked(&routes, &wanted);
         let first = errand.attempts as usize % ranked.len().max(1);
+        // A router that does not know Hummingbird drops its paths, so from the third silent round every other is plain.
+        let round = errand.attempts as usize / ranked.len().max(1);
+        let is_plain = duty.proved.is_empty() && round >= 2 && round.is_multiple_of(2);
         for (route, asked) in ranked.iter().cycle().skip(first).take(ranked.len()) {
             let slots: Vec<_> = asked.iter().map(|witness| slots[&witness.isd_as]).collect();
             let build = |reservations| {
@@ -217,7 +220,8 @@ impl Courier {
                 flow.build(now, &duty.notice.payload, &mut packet).map(|len| packet[..len].to_vec())
             };
             // Flyovers can make a packet too long, and best effort is better than nothing.
-            let built: Result<_, FlowError> = build(&route.reservations).or_else(|_| build(&[]));
+            let reservations = if is_plain { &[][..] } else { &route.reservations };
+            let built: Result<_, FlowError> = build(reservations).or_else(|_| build(&[]));
             let Ok(packet) = built.map_err(|error| obstacle = format!("towards {to}: {error}")) else { continue };
             for (slot, &witness) in slots.iter().zip(asked) {
                 self.requests.entry(slot.tag).or_default().push((name, witness));
