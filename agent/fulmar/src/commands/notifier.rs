@@ -193,7 +193,7 @@ async fn show(client: &Client, id: Address, json: bool) -> anyhow::Result<()> {
     output::table(["WITNESS", "AS", "INTERVAL", "DELAY"], rows)?;
     writeln!(io::stdout())?;
     let row = |it: &Subscription| {
-        let end = output::or_dash((it.end > 0).then(|| UnixTime::from_millis(it.end)));
+        let end = output::or_dash((it.end > 0).then(|| UnixTime::from_secs(it.end / 1000)));
         let state = format!("{:?}", it.state).to_lowercase();
         [it.id.to_string(), state, output::or_dash(address(it)), end, it.open.to_string()]
     };
