@@ -137,7 +137,10 @@ fn each_mistake_is_named() {
         (with_reservation("gw", "gw", "1mbit"), "both ends are the same"),
         (with_reservation("gw", "hub", "1mbit"), "there is no gateway hub"),
         // The best route could carry it, but not the one that it would fail over to.
-        (edited("\"1mbit", "\"2mbit"), "too large for AS east: it needs 4.736 Mbit/s with its headers, and interface 2"),
+        (
+            edited("\"1mbit", "\"2mbit"),
+            "too large for AS east: it needs 4.736 Mbit/s with its headers, and interface 2",
+        ),
         (with_reservation("south", "gw", "1mbit"), "interface 2 has 1.632 Mbit/s left of the 4 Mbit/s"),
         (edited(r#"rate = "5mbit""#, r#"rate = "5mbit", settings.reservable = 0.1"#), "of the 500 kbit/s"),
         (edited(r#"rate = "5mbit","#, ""), "the link at east#2 has no `rate`"),

@@ -127,7 +127,8 @@ fn act(dir: &Path, action: Action) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     let lab = || Lab::open(dir);
     // Without a market, a router may have that name.
-    let is_ledger = |name: &str| name == LEDGER && lab().is_ok_and(|lab| lab.ledger().is_ok() || lab.router(name).is_err());
+    let is_ledger =
+        |name: &str| name == LEDGER && lab().is_ok_and(|lab| lab.ledger().is_ok() || lab.router(name).is_err());
     let signal = |kill| if kill { Signal::SIGKILL } else { Signal::SIGTERM };
     match action {
         Action::Up { file, json } => {

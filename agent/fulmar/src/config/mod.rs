@@ -81,7 +81,8 @@ impl Roles {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         let config = Config::load(path)?;
         let router = config.has_router().then(|| Setup::complete(path, config.clone())).transpose().or_bad_input()?;
-        let supply = config.gateway.as_ref().map(|gateway| gateway::supply(gateway, &config, router.as_ref())).transpose();
+        let supply =
+            config.gateway.as_ref().map(|gateway| gateway::supply(gateway, &config, router.as_ref())).transpose();
         let supply = supply.with_context(|| path.display().to_string()).or_bad_input()?;
         let roles = Self { path: path.to_owned(), gateway: config.gateway.clone().zip(supply), config, router };
         if roles.config.keys.is_some() {

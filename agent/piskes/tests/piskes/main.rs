@@ -5,5 +5,5 @@ mod cache;
 mod client;
 mod dns;
 mod guard;
-mod signer;
 mod server;
+mod signer;

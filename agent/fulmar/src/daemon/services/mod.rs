@@ -26,7 +26,16 @@ use super::observed::Observed;
 use crate::config::{Config, Roles};
 
 /// Every such role, in the order in which they start.
-const KINDS: &[Kind] = &[issuer::KIND, key_server::KIND, dns::KIND, guard::KIND, signer::KIND, recipient::KIND, witness::KIND, notifier::KIND];
+const KINDS: &[Kind] = &[
+    issuer::KIND,
+    key_server::KIND,
+    dns::KIND,
+    guard::KIND,
+    signer::KIND,
+    recipient::KIND,
+    witness::KIND,
+    notifier::KIND,
+];
 
 /// How the daemon finds, checks and starts a role.
 pub struct Kind {
