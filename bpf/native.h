@@ -6,6 +6,7 @@
 
 enum native_limits {
 	HEADROOM = 20, /* bytes before a frame that it may grow into, from IPv4 to IPv6 */
+	BURST = 32,    /* frames that are worked on together */
 };
 
 /* What BPF keeps for each CPU, the native build keeps for each thread. */
@@ -37,6 +38,17 @@ struct native_env {
 	bool hardware_aes;
 	bool hardware_sha;
 };
+
+struct burst_frame {
+	u8 *data;
+	u32 len;
+	u32 device; /* that it came by, and once it is forwarded, that it leaves by */
+	u64 tag;    /* the caller's */
+	struct verdict verdict;
+};
+
+/* Runs up to BURST Ethernet frames through the pipeline, with the result of doing so one by one. */
+void fulmar_process_burst(struct native_env *env, struct burst_frame *frames, u32 count);
 
 /* The next two leave their verdict in the job in scratch. */
 

@@ -4,6 +4,7 @@
 //! read the same [`Snapshot`] of the [`Settings`] and share the same meters, which [`Tables`] holds together.
 
 pub mod bench;
+mod burst;
 pub mod clock;
 mod counters;
 pub mod guard;
@@ -22,6 +23,7 @@ pub mod witness;
 pub mod worker;
 pub mod xdp;
 
+pub use burst::{BURST, Frame, HEADROOM};
 pub use counters::{Counters, SizeClass, Traffic, TrafficType};
 pub use native::{Pipeline, TrafficClass};
 pub use settings::{KeySet, Keys, Link, LinkId, NextHop, Policy, Settings, Shaping};

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use fulmar_wire::UnixTime;
 
+use crate::burst::{BURST, Frame};
 use crate::counters::TrafficType;
 use crate::snapshot::{Slot, Snapshot};
 use crate::state::THREAD_COUNTER_BYTES;
@@ -14,8 +15,7 @@ use crate::tables::Tables;
 use crate::verdict::Verdict;
 use crate::{clock, sys};
 
-/// Bytes before a frame that the pipeline may grow it into.
-pub(crate) const HEADROOM: usize = sys::HEADROOM as usize;
+pub(crate) use crate::burst::HEADROOM;
 
 /// How a link admits a packet that the agent sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,6 +107,17 @@ impl Pipeline {
         // SAFETY: as in `process_datagram`; the frame grows by at most the headroom.
         unsafe { sys::fulmar_process_frame(&mut env) };
         (self.verdict(), &buffer[env.data.addr() - base.addr()..][..env.len as usize])
+    }
+
+    /// Processes Ethernet frames in place and in order, at the time given to [`Self::begin`], and gives each its verdict.
+    ///
+    /// A frame that was forwarded has used its headroom, and must not be processed again.
+    pub fn process_burst(&mut self, frames: &mut [Frame<'_>]) {
+        let mut env = self.env(&mut []);
+        for part in frames.chunks_mut(BURST) {
+            // SAFETY: as in `process_frame`; a `Frame` is a `burst_frame` that owns its bytes and their headroom.
+            unsafe { sys::fulmar_process_burst(&mut env, part.as_mut_ptr().cast(), part.len() as u32) };
+        }
     }
 
     /// Admits and counts a packet that the agent wants to send on a link.
