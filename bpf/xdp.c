@@ -7,6 +7,7 @@
 #include "bfd.h"
 #include "egress.h"
 #include "pipeline.h"
+#include "steer.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -100,6 +101,8 @@ int fulmar(struct xdp_md *ctx)
 	if (!config || !scratch)
 		return pass_on(ctx);
 	job = &scratch->job;
+	if (steering && steer(ctx, config, job))
+		return XDP_REDIRECT;
 	process_frame(ctx, config, job);
 	if (tracing) {
 		struct trace *traced = lookup(&trace, 0);

@@ -11,7 +11,7 @@ use aya::programs::{ProgramError, Xdp, XdpMode};
 use fulmar_wire::UnixTime;
 use serde::{Deserialize, Serialize};
 
-use super::{Pins, Program, Queues, XdpError, egress, maps};
+use super::{Extras, Pins, Program, Queues, XdpError, egress, maps};
 use crate::kernel::Device;
 use crate::settings::Settings;
 use crate::tables::Tables;
@@ -69,11 +69,22 @@ pub struct Router {
 impl Router {
     /// Loads and configures the program over the state that a predecessor pinned, if any. Attaches nothing yet.
     pub fn load(settings: Settings, now: UnixTime, pins: Pins, choice: ModeChoice) -> Result<Self, XdpError> {
+        Self::load_with(settings, now, pins, choice, Extras::default())
+    }
+
+    /// The same, for an engine that asks for more than the pipeline.
+    pub fn load_with(
+        settings: Settings,
+        now: UnixTime,
+        pins: Pins,
+        choice: ModeChoice,
+        extras: Extras,
+    ) -> Result<Self, XdpError> {
         super::check_privileges()?;
         pins.create()?;
         pins.remove_orphans();
-        let program =
-            Program::load(settings, now, Some(&pins), false).inspect_err(|_| drop(pins.remove_if_detached()))?;
+        let program = Program::load_with(settings, now, Some(&pins), false, extras)
+            .inspect_err(|_| drop(pins.remove_if_detached()))?;
         let mode = if choice == ModeChoice::Generic { Mode::Generic } else { Mode::Native };
         Ok(Self { program, pins, choice, mode, attached: BTreeMap::new(), filtered: BTreeMap::new() })
     }
@@ -86,6 +97,11 @@ impl Router {
     /// The program's ways to the agent. They can be taken once.
     pub fn take_queues(&mut self) -> Result<Queues, XdpError> {
         self.program.take_queues()
+    }
+
+    /// The loaded object, for an engine to take its own maps from.
+    pub fn object(&mut self) -> &mut aya::Ebpf {
+        &mut self.program.ebpf
     }
 
     /// The devices that run the program, by index.

@@ -5,11 +5,11 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::sync::{Mutex, PoisonError};
 
 use aya::Ebpf;
-use aya::maps::{Array, ArrayOfMaps, Map, MapData, MapError, PerCpuArray, PerCpuValues};
+use aya::maps::{Array, ArrayOfMaps, Map, MapData, MapError, MapInfo, PerCpuArray, PerCpuValues};
 use bytemuck::Zeroable;
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::XdpError;
+use super::{Pins, XdpError};
 use crate::counters::Counters;
 use crate::snapshot::{Slot, Snapshot};
 use crate::state::{self, State};
@@ -40,13 +40,22 @@ pub(crate) const PINNED: [PinnedMap; 6] = [
         value_size: size_of::<sys::link_counters>(),
         entries: sys::LINK_SLOTS,
     },
-    PinnedMap {
-        name: "agent_counters",
-        version: 1,
-        value_size: size_of::<sys::link_counters>(),
-        entries: sys::AGENT_THREADS * sys::LINK_SLOTS,
-    },
+    AGENT_COUNTERS,
 ];
+
+const AGENT_COUNTERS: PinnedMap = PinnedMap {
+    name: "agent_counters",
+    version: 1,
+    value_size: size_of::<sys::link_counters>(),
+    entries: sys::AGENT_THREADS * sys::LINK_SLOTS,
+};
+
+/// The agent's counters with room for an engine's `workers`. A larger pinned map is kept, so that no sum falls.
+pub(crate) fn agent_counters(workers: u32, pins: Option<&Pins>) -> PinnedMap {
+    let pinned = pins.and_then(|pins| MapInfo::from_pin(pins.map_path(&AGENT_COUNTERS)).ok());
+    let needed = AGENT_COUNTERS.entries + workers * sys::LINK_SLOTS;
+    PinnedMap { entries: needed.max(pinned.map_or(0, |map| map.max_entries())), ..AGENT_COUNTERS }
+}
 
 type SnapshotMap = Array<MapData, sys::config>;
 
@@ -57,11 +66,11 @@ pub(crate) struct Maps {
 }
 
 impl Maps {
-    pub fn take(ebpf: &mut Ebpf) -> Result<(Self, State), XdpError> {
+    pub fn take(ebpf: &mut Ebpf, counters: &PinnedMap) -> Result<(Self, State), XdpError> {
         let state = State {
             policer: map_memory(ebpf, "policer", state::POLICER_BYTES)?,
             link_states: map_memory(ebpf, "link_states", state::LINK_STATE_BYTES)?,
-            counters: map_memory(ebpf, "agent_counters", sys::AGENT_THREADS as usize * state::THREAD_COUNTER_BYTES)?,
+            counters: map_memory(ebpf, counters.name, counters.entries as usize * counters.value_size)?,
         };
         let maps =
             Self { snapshot: Mutex::new(take(ebpf, "snapshot")?), counters: Mutex::new(take(ebpf, "cpu_counters")?) };

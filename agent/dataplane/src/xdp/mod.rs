@@ -37,6 +37,15 @@ pub struct Queues {
     pub others: Vec<RingBuf<MapData>>,
 }
 
+/// What an engine asks of the program beyond the pipeline. The verifier removes the stages that are off.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extras {
+    /// The first stage that steers the links' frames to AF_XDP sockets.
+    pub steering: bool,
+    /// How many threads of a native engine need counters, beside the agent's own.
+    pub workers: u32,
+}
+
 /// The program, verified by the kernel and configured, but attached nowhere.
 pub(crate) struct Program {
     pub ebpf: Ebpf,
@@ -47,13 +56,25 @@ pub(crate) struct Program {
 impl Program {
     /// Loads the program. With `pins` it takes over the state that is pinned there, or pins its own.
     pub fn load(settings: Settings, now: UnixTime, pins: Option<&Pins>, tracing: bool) -> Result<Self, XdpError> {
+        Self::load_with(settings, now, pins, tracing, Extras::default())
+    }
+
+    pub fn load_with(
+        settings: Settings,
+        now: UnixTime,
+        pins: Option<&Pins>,
+        tracing: bool,
+        extras: Extras,
+    ) -> Result<Self, XdpError> {
         check_privileges()?;
-        let tracing = u8::from(tracing);
+        let (tracing, steering) = (u8::from(tracing), u8::from(extras.steering));
+        let counters = maps::agent_counters(extras.workers, pins);
         let mut loader = EbpfLoader::new();
         // The program uses no kernel types, so it need not pay for parsing them.
         loader.btf(None).override_global("tracing", &tracing, true);
+        loader.override_global("steering", &steering, true).map_max_entries(counters.name, counters.entries);
         if let Some(pins) = pins {
-            for map in &maps::PINNED {
+            for map in maps::PINNED.iter().map(|map| if map.name == counters.name { &counters } else { map }) {
                 loader.map_pin_path(map.name, pins.prepare_map(map)?);
             }
         }
@@ -64,7 +85,7 @@ impl Program {
             .map_err(XdpError::kernel("load the tc program"))?;
 
         let map_bytes = maps::memory(&ebpf)?;
-        let (maps, state) = Maps::take(&mut ebpf)?;
+        let (maps, state) = Maps::take(&mut ebpf, &counters)?;
         let tables = Tables::new(state, Some((maps, maps::take_records(&mut ebpf)?)), settings, now)?;
         Ok(Self { ebpf, tables, map_bytes })
     }
