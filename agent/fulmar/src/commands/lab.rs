@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use anyhow::Context;
 use fulmar_lab::namespaces::{self, Interrupt, Inventory, Lab, QueueReading, Signal};
-use fulmar_lab::network::{LEDGER, Network};
+use fulmar_lab::network::{Engine, LEDGER, Network};
 use fulmar_lab::plan::Plan;
 
 use crate::exit::OrBadInput;
@@ -39,6 +39,9 @@ enum Action {
     Up {
         /// The network file
         file: PathBuf,
+        /// The engine of every router that the file would run on xdp: xdp, afxdp, dpdk or socket
+        #[arg(long, env = "FULMAR_ENGINE", default_value = "xdp")]
+        engine: Engine,
         /// Print what was built as JSON
         #[arg(long)]
         json: bool,
@@ -131,8 +134,10 @@ fn act(dir: &Path, action: Action) -> anyhow::Result<()> {
         |name: &str| name == LEDGER && lab().is_ok_and(|lab| lab.ledger().is_ok() || lab.router(name).is_err());
     let signal = |kill| if kill { Signal::SIGKILL } else { Signal::SIGTERM };
     match action {
-        Action::Up { file, json } => {
-            let plan = Plan::new(Network::load(&file).or_bad_input()?);
+        Action::Up { file, engine, json } => {
+            let mut network = Network::load(&file).or_bad_input()?;
+            network.replace_xdp(engine);
+            let plan = Plan::new(network);
             show(Lab::up(&plan, dir, &env::current_exe()?, &Interrupt::catch()?)?.inventory(), json)?;
         }
         Action::Down => {

@@ -138,6 +138,10 @@ pub enum Engine {
     Xdp,
     /// In the agent, through UDP sockets.
     Socket,
+    /// In the agent, through AF_XDP sockets.
+    Afxdp,
+    /// In the agent, through DPDK.
+    Dpdk,
 }
 
 impl Network {
@@ -179,6 +183,13 @@ impl Network {
     /// The engine that a router runs on.
     pub fn engine(&self, router: &Name) -> Engine {
         self.engines.get(router).copied().unwrap_or(self.engine)
+    }
+
+    /// Moves every router that would run on `xdp` to another engine.
+    pub fn replace_xdp(&mut self, other: Engine) {
+        for engine in self.engines.values_mut().chain([&mut self.engine]).filter(|engine| **engine == Engine::Xdp) {
+            *engine = other;
+        }
     }
 
     /// The links that leave an AS.
@@ -227,7 +238,17 @@ impl Engine {
         match self {
             Self::Xdp => "xdp",
             Self::Socket => "socket",
+            Self::Afxdp => "afxdp",
+            Self::Dpdk => "dpdk",
         }
+    }
+}
+
+impl FromStr for Engine {
+    type Err = serde::de::value::Error;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(serde::de::value::StrDeserializer::new(name))
     }
 }
 

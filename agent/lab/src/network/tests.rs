@@ -45,6 +45,17 @@ fn a_router_has_its_own_engine_or_else_the_networks() {
 }
 
 #[test]
+fn another_engine_replaces_only_xdp() {
+    let engines = |head: &str| {
+        let mut network: Network = format!("{head}{TWO_ASES}").parse().unwrap();
+        network.replace_xdp("afxdp".parse().unwrap());
+        Vec::from_iter(network.ases()[1].routers.iter().map(|router| network.engine(router)))
+    };
+    assert_eq!(engines("engines.west = 'socket'"), [Engine::Afxdp, Engine::Socket]);
+    assert_eq!(engines("engine = 'socket'\nengines.west = 'xdp'"), [Engine::Socket, Engine::Afxdp]);
+}
+
+#[test]
 fn a_market_names_what_exists_and_has_something_to_sell() {
     let with = |market: &str| format!("{TWO_ASES}[as.idle]\nisd_as = '2-1'\ncore = true\n[market]\n{market}");
     let network: Network = with("ledger = 'alice'\nissuers.up.price = 7").parse().unwrap();
@@ -97,7 +108,7 @@ fn each_mistake_is_named() {
         (with_link("east#7", "down#2", "child"), "AS up already has an interface 7"),
         (with_link("east#1", "west#2", "core"), "both ends are in AS up"),
         (third_as(r#"isd_as = "1-ff00:0:3""#), "AS third: it is not core and has no parent"),
-        (edited("version = 1", "version = 1\nengine = 'dpdk'"), "expected `xdp` or `socket`"),
+        (edited("version = 1", "version = 1\nengine = 'vpp'"), "expected one of `xdp`, `socket`"),
         (edited("version = 1", "version = 1\nengines.alice = 'xdp'"), "[engines] names alice, which is no router"),
         (looped, "its parents form a loop"),
     ];
