@@ -7,6 +7,7 @@ pub mod bench;
 mod burst;
 pub mod clock;
 mod counters;
+pub mod engine;
 pub mod guard;
 pub mod kernel;
 mod native;

@@ -13,6 +13,7 @@ use aya::maps::{MapData, RingBuf};
 use nix::poll::{PollFd, PollFlags, ppoll};
 use socket2::Socket;
 
+use crate::engine::{Inbox, Inboxes};
 use crate::udp::{Outgoing, Port, Receiver, Sockets, send_all};
 use crate::witness::Record;
 use crate::xdp::Queues;
@@ -144,19 +145,32 @@ impl Workers {
         data_threads: usize,
         handler: &Arc<dyn Handler>,
     ) -> io::Result<Self> {
+        Self::start_with(tables, sockets, queues, None, data_threads, handler)
+    }
+
+    /// As [`Self::start`]. The threads for BFD and the other queues also serve what a native engine hands over.
+    pub fn start_with(
+        tables: &Arc<Tables>,
+        sockets: Sockets,
+        queues: Option<Queues>,
+        inboxes: Option<Inboxes>,
+        data_threads: usize,
+        handler: &Arc<dyn Handler>,
+    ) -> io::Result<Self> {
         let shared = Arc::new(Shared { sockets: ArcSwap::from_pointee(sockets), send_errors: AtomicU64::new(0) });
-        let spawn = |name: String, duty, rings| {
+        let spawn = |name: String, duty, rings, inbox| {
             let outlet = Outlet::new(tables, &shared)?;
-            let worker = Worker { duty, rings, outlet, handler: Arc::clone(handler) };
+            let worker = Worker { duty, rings, inbox, outlet, handler: Arc::clone(handler) };
             std::thread::Builder::new().name(name).spawn(move || worker.run()).map(drop)
         };
         let (bfd, others) = queues.map(|queues| (queues.bfd, queues.others)).unzip();
-        spawn("bfd".to_owned(), Duty::Bfd, bfd.into_iter().collect())?;
-        if let Some(others) = others {
-            spawn("queues".to_owned(), Duty::Queues, others)?;
+        let (bfd_inbox, other_inbox) = inboxes.map(|inboxes| (inboxes.bfd, inboxes.others)).unzip();
+        spawn("bfd".to_owned(), Duty::Bfd, bfd.into_iter().collect(), bfd_inbox)?;
+        if others.is_some() || other_inbox.is_some() {
+            spawn("queues".to_owned(), Duty::Queues, others.unwrap_or_default(), other_inbox)?;
         }
         for index in 0..data_threads {
-            spawn(format!("sockets-{index}"), Duty::Data { index, of: data_threads }, Vec::new())?;
+            spawn(format!("sockets-{index}"), Duty::Data { index, of: data_threads }, Vec::new(), None)?;
         }
         Ok(Self(shared))
     }
@@ -225,6 +239,7 @@ impl Duty {
 struct Worker {
     duty: Duty,
     rings: Vec<RingBuf<MapData>>,
+    inbox: Option<Inbox>,
     outlet: Outlet,
     handler: Arc<dyn Handler>,
 }
@@ -246,6 +261,10 @@ impl Worker {
                     self.outlet.begin();
                     self.serve_ring(ring);
                 }
+                if let Some(inbox) = &mut self.inbox {
+                    self.outlet.begin();
+                    inbox.take(TURN, |verdict, packet| finish(&*self.handler, verdict, packet, &mut self.outlet));
+                }
                 self.outlet.drained = before_waiting;
                 self.outlet.begin();
             }
@@ -256,6 +275,8 @@ impl Worker {
     fn wait(&mut self, sockets: &[(SocketAddr, &Socket)]) -> Vec<usize> {
         let timeout = if let Duty::Bfd = self.duty { self.handler.tick(&mut self.outlet).min(NAP) } else { NAP };
         let fds = sockets.iter().map(|(_, socket)| socket.as_fd()).chain(self.rings.iter().map(AsFd::as_fd));
+        let timeout = if self.inbox.as_ref().is_none_or(Inbox::may_sleep) { timeout } else { Duration::ZERO };
+        let fds = fds.chain(self.inbox.iter().map(AsFd::as_fd));
         let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         // An interruption is only an early wake-up.
         let _ = ppoll(&mut fds, Some(timeout.into()), None);
@@ -279,15 +300,18 @@ impl Worker {
         for _ in 0..TURN {
             let Some(record) = self.rings[ring].next() else { return };
             let Some((verdict, packet)) = record.split_at_checked(size_of::<sys::verdict>()) else { continue };
-            let verdict = Verdict(bytemuck::pod_read_unaligned(verdict));
-            if !verdict.reason().is_forwarded() {
-                self.handler.handle(&verdict, packet, &mut self.outlet);
-                continue;
-            }
-            self.outlet.forward(&mut [(verdict, packet)]);
-            if verdict.to() == Slot::INTERNAL {
-                self.handler.missed_host(verdict.host());
-            }
+            finish(&*self.handler, Verdict(bytemuck::pod_read_unaligned(verdict)), packet, &mut self.outlet);
         }
+    }
+}
+
+/// Takes a packet from a queue to the agent.
+fn finish(handler: &dyn Handler, verdict: Verdict, packet: &[u8], outlet: &mut Outlet) {
+    if !verdict.reason().is_forwarded() {
+        return handler.handle(&verdict, packet, outlet);
+    }
+    outlet.forward(&mut [(verdict, packet)]);
+    if verdict.to() == Slot::INTERNAL {
+        handler.missed_host(verdict.host());
     }
 }
