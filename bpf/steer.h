@@ -51,13 +51,15 @@ INLINE bool carries_bfd(env_t *env, const struct job *job)
 GLOBAL int steer(env_t *env, const struct config *config, struct job *job)
 {
 	const struct socket_place *place;
-	u64 queue;
+	u64 queue, len;
 
 	if (!steering || !config || !job)
 		return false;
 	queue = (u64)env->ingress_ifindex << 32 | env->rx_queue_index;
 	place = bpf_map_lookup_elem(&socket_places, &queue);
-	if (!place || frame_len(env) > place->max_len)
+	len = frame_end(env) - frame_start(env);
+	/* Linux 6.1 cannot give a socket a frame that is in several pieces. */
+	if (!place || len > place->max_len || len != frame_len(env))
 		return false;
 	return parse_underlay(env, config, job) == REASON_NONE && !carries_bfd(env, job) &&
 	       bpf_redirect_map(&sockets, place->index, 0) == XDP_REDIRECT;
