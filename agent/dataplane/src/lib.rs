@@ -3,6 +3,7 @@
 //! The pipeline is C, compiled once as an XDP program ([`xdp`]) and once into this crate ([`Pipeline`]). Both builds
 //! read the same [`Snapshot`] of the [`Settings`] and share the same meters, which [`Tables`] holds together.
 
+mod bell;
 pub mod bench;
 mod burst;
 pub mod clock;
@@ -11,6 +12,7 @@ pub mod engine;
 pub mod guard;
 pub mod kernel;
 mod native;
+mod ring;
 mod settings;
 mod snapshot;
 mod stand_in;

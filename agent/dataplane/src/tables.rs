@@ -42,8 +42,8 @@ impl Tables {
         }
         Ok(Arc::new(Self {
             snapshot: ArcSwap::from_pointee(snapshot),
+            records: Records::new(queue, state.threads()).map_err(XdpError::kernel("make the witness's queue"))?,
             state,
-            records: Records::new(queue).map_err(XdpError::kernel("make the witness's queue"))?,
             maps,
             threads_taken: AtomicUsize::new(0),
         }))

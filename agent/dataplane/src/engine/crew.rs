@@ -7,12 +7,12 @@ use std::thread::JoinHandle;
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::unistd::Pid;
 
-use super::bell::Bell;
 use super::handover::Inboxes;
 use super::ports::Ports;
 use super::report::Report;
 use super::spread::Spreader;
 use super::worker::{Errand, Worker};
+use crate::bell::Bell;
 use crate::{Pipeline, Tables};
 
 /// How an engine's workers run.

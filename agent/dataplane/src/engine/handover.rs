@@ -4,8 +4,8 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
-use super::bell::Bell;
-use super::ring::{Consumer, Producer, ring};
+use crate::bell::Bell;
+use crate::ring::{Consumer, Producer, ring};
 use crate::{Verdict, sys};
 
 const KINDS: usize = sys::QUEUE_COUNT as usize;

@@ -1,15 +1,16 @@
 //! The native engines: one run-to-completion loop over the [`Ports`] of AF_XDP, DPDK or plain memory.
 //!
-//! A worker allocates nothing, takes no lock and makes no system call for a packet that it forwards.
+//! For a packet, a worker allocates nothing, takes no lock and makes no system call.
 
-mod bell;
+pub mod afxdp;
+pub mod bench;
 mod crew;
+pub mod dpdk;
 mod handover;
 pub mod memory;
 mod pool;
 mod ports;
 mod report;
-mod ring;
 mod spread;
 mod worker;
 

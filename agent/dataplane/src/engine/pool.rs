@@ -1,6 +1,6 @@
 //! Numbered buffers that any worker may free, and that find their way back to the one that receives into them.
 
-use super::ring::{Ends, mesh};
+use crate::ring::{Ends, mesh};
 
 /// One worker's free buffers. Worker `w` is the home of the numbers from `w * each` up to `(w + 1) * each`.
 pub struct Pool {

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use super::bell::Bell;
 use super::ports::Buffer;
-use super::ring::{Ends, mesh};
 use crate::BURST;
+use crate::bell::Bell;
+use crate::ring::{Ends, mesh};
 
 /// How many frames may wait on their way from one worker to another.
 pub const SPREAD_QUEUE: usize = 256;

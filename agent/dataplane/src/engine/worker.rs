@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::Duration;
 
-use super::bell::Bell;
 use super::handover::Outbox;
 use super::ports::{Buffer, Ports};
 use super::report::Report;
 use super::spread::Spreader;
+use crate::bell::Bell;
 use crate::{Action, BURST, Frame, Pipeline, clock};
 
 /// How long a worker keeps looking before it sleeps. Under load, waking it would cost more.

@@ -1,11 +1,11 @@
 //! The records' two ways to the agent: XDP's ring buffer, and its twin for the native pipeline.
 
+use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::net::UnixDatagram;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use aya::maps::{MapData, RingBuf};
@@ -13,6 +13,8 @@ use memmap2::MmapRaw;
 use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::{QUEUE_BYTES, Record};
+use crate::bell::Bell;
+use crate::ring::{Consumer, Producer, ring};
 use crate::state::words;
 use crate::{Verdict, sys};
 
@@ -27,79 +29,91 @@ pub(crate) struct KernelQueue {
 
 /// Records from any number of threads and CPUs, for one reader.
 pub(crate) struct Records {
-    /// Records end to end. The reader swaps it for an empty one, so writers never wait for its work.
-    pending: Mutex<Vec<u8>>,
-    /// Of the pending records, and of those that the reader has yet to get to.
-    bytes: AtomicU64,
+    lanes: Box<[Lane]>,
+    common: Arc<Common>,
     shares: Box<[AtomicU64]>,
-    bell: UnixDatagram,
     reader: Mutex<Reader>,
 }
 
+/// One thread's way in, so that it waits for nobody.
+struct Lane {
+    queue: UnsafeCell<Producer<u8>>,
+    common: Arc<Common>,
+}
+
+// SAFETY: a lane is written only by the one pipeline that took its thread's index, while that is borrowed mutably.
+unsafe impl Sync for Lane {}
+
+struct Common {
+    /// Of the records in all lanes, and of those that the reader has yet to get to.
+    bytes: AtomicU64,
+    bell: Bell,
+}
+
 struct Reader {
+    lanes: Vec<Consumer<u8>>,
     taken: Vec<u8>,
-    bell: UnixDatagram,
     kernel: Option<KernelQueue>,
 }
 
+impl Common {
+    fn push(&self, lane: &mut Producer<u8>, record: &[u8], limit: usize) -> bool {
+        if self.bytes.load(Relaxed) as usize + record.len() > limit || !lane.write([record, &[]]) {
+            return false;
+        }
+        self.bytes.fetch_add(record.len() as u64, Relaxed);
+        lane.publish();
+        self.bell.ring();
+        true
+    }
+}
+
 impl Records {
-    pub fn new(kernel: Option<KernelQueue>) -> io::Result<Self> {
-        let (bell, heard) = UnixDatagram::pair()?;
-        bell.set_nonblocking(true)?;
-        heard.set_nonblocking(true)?;
+    pub fn new(kernel: Option<KernelQueue>, threads: usize) -> io::Result<Self> {
+        let common = Arc::new(Common { bytes: AtomicU64::new(0), bell: Bell::new()? });
+        let (queues, lanes): (Vec<_>, _) = (0..threads).map(|_| ring(QUEUE_BYTES)).unzip();
         Ok(Self {
-            pending: Mutex::default(),
-            bytes: AtomicU64::new(0),
+            lanes: queues.into_iter().map(|queue| Lane { queue: queue.into(), common: Arc::clone(&common) }).collect(),
+            common,
             shares: (0..sys::RECORD_SHARES).map(|_| AtomicU64::new(0)).collect(),
-            bell,
-            reader: Mutex::new(Reader { taken: Vec::new(), bell: heard, kernel }),
+            reader: Mutex::new(Reader { lanes, taken: Vec::new(), kernel }),
         })
     }
 
-    /// The native pipeline's view, which holds for as long as `self` stays where it is.
-    pub fn raw(&self) -> sys::native_records {
-        unsafe extern "C" fn push(queue: *const c_void, record: *const u8, len: u32) -> bool {
-            // SAFETY: the pipeline passes the pointer given below, and `len` bytes of its scratch.
-            let (queue, record) =
-                unsafe { (&*queue.cast::<Records>(), std::slice::from_raw_parts(record, len as usize)) };
-            queue.push(record)
+    /// The view of the native pipeline that has this thread's index. It holds for as long as `self` lives.
+    pub fn raw(&self, thread: usize) -> sys::native_records {
+        unsafe extern "C" fn push<const LIMIT: usize>(queue: *const c_void, records: *const u8, len: u32) -> bool {
+            // SAFETY: the pipeline passes the pointer given below, and `len` bytes of its own memory.
+            let (lane, records) =
+                unsafe { (&*queue.cast::<Lane>(), std::slice::from_raw_parts(records, len as usize)) };
+            // SAFETY: only this pipeline writes the lane.
+            lane.common.push(unsafe { &mut *lane.queue.get() }, records, LIMIT)
         }
         sys::native_records {
-            queue: std::ptr::from_ref(self).cast(),
-            push: Some(push),
-            bytes: self.bytes.as_ptr(),
+            queue: std::ptr::from_ref(&self.lanes[thread]).cast(),
+            push: Some(push::<QUEUE_BYTES>),
+            append: Some(push::<{ usize::MAX }>),
+            bytes: self.common.bytes.as_ptr(),
             shares: self.shares.as_ptr().cast_mut().cast(),
         }
     }
 
-    fn push(&self, record: &[u8]) -> bool {
-        let mut pending = lock(&self.pending);
-        if self.bytes.load(Relaxed) as usize + record.len() > QUEUE_BYTES {
-            return false;
-        }
-        let first = pending.is_empty();
-        self.bytes.fetch_add(record.len() as u64, Relaxed);
-        pending.extend_from_slice(record);
-        drop(pending);
-        if first {
-            // If the socket is full, the reader is woken already.
-            let _ = self.bell.send(&[0]);
-        }
-        true
-    }
-
     /// Sleeps until there may be a record.
     pub fn wait(&self, longest: Duration) {
-        let reader = lock(&self.reader);
-        let fds = reader.kernel.iter().map(|kernel| kernel.ring.as_fd()).chain([reader.bell.as_fd()]);
-        let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        // An interruption is only an early wake-up.
-        let _ = ppoll(&mut fds, Some(longest.into()), None);
+        let (reader, bell) = (lock(&self.reader), &self.common.bell);
+        bell.arm();
+        if reader.lanes.iter().all(Consumer::is_empty) {
+            let fds = reader.kernel.iter().map(|kernel| kernel.ring.as_fd()).chain([bell.as_fd()]);
+            let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+            // An interruption is only an early wake-up.
+            let _ = ppoll(&mut fds, Some(longest.into()), None);
+        }
+        bell.disarm();
     }
 
     /// Gives a batch of the oldest records to `each`, and returns their number.
     pub fn take(&self, mut each: impl FnMut(&Record<'_>)) -> usize {
-        let Reader { taken, bell, kernel } = &mut *lock(&self.reader);
+        let Reader { lanes, taken, kernel } = &mut *lock(&self.reader);
         let mut count = 0;
         if let Some(KernelQueue { ring, shares }) = kernel {
             while count < TURN
@@ -110,11 +124,10 @@ impl Records {
             }
         }
 
-        let _ = bell.recv(&mut [0]);
-        std::mem::swap(taken, &mut lock(&self.pending));
+        lanes.iter_mut().for_each(|lane| lane.take(usize::MAX, taken));
         let mut rest = &taken[..];
         while let Some(len) = deliver(rest, &self.shares, &mut each) {
-            self.bytes.fetch_sub(len as u64, Relaxed);
+            self.common.bytes.fetch_sub(len as u64, Relaxed);
             (rest, count) = (&rest[len..], count + 1);
         }
         taken.clear();

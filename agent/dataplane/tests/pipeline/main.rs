@@ -3,8 +3,10 @@
 //! Loading the XDP program needs root.
 
 mod admission;
+mod bursts;
 mod differential;
 mod draft;
+mod engine;
 mod fixture;
 mod guard;
 mod keys;

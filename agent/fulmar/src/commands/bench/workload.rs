@@ -125,7 +125,7 @@ impl Rig {
             path.segments[0].hops[1].mac.0[5] ^= 1;
         }
         let payload = vec![0; PACKET_LEN - ADDRESSES_LEN - path.encoded_len() - UDP_HEADER_LEN];
-        arriving(&header(path).build_udp(PORT, PORT, &payload)?)
+        arriving(&Header { flow_id: flow, ..header(path) }.build_udp(PORT, PORT, &payload)?)
     }
 
     fn reserve(&self, path: ForwardingPath, flow: u32) -> anyhow::Result<ForwardingPath> {

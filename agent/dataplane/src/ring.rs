@@ -23,19 +23,26 @@ unsafe impl<T: Send> Sync for Ring<T> {}
 
 impl<T> Ring<T> {
     fn slot(&self, position: usize) -> *mut T {
-        self.slots[position & (self.slots.len() - 1)].get().cast()
+        UnsafeCell::raw_get(self.slots[position & (self.slots.len() - 1)..].as_ptr()).cast()
+    }
+
+    /// The slots of `count` items from `position` on: those up to the end, and the rest from the start.
+    fn runs(&self, position: usize, count: usize) -> [(*mut T, usize); 2] {
+        let first = count.min(self.slots.len() - (position & (self.slots.len() - 1)));
+        [(self.slot(position), first), (self.slot(0), count - first)]
     }
 }
 
 /// A queue with room for at least `capacity` items.
-pub(super) fn ring<T>(capacity: usize) -> (Producer<T>, Consumer<T>) {
-    let slots = (0..capacity.next_power_of_two()).map(|_| UnsafeCell::new(MaybeUninit::uninit())).collect();
+pub(crate) fn ring<T>(capacity: usize) -> (Producer<T>, Consumer<T>) {
+    // SAFETY: a slot may be uninitialised. So its page takes no room before it is used.
+    let slots = unsafe { Box::new_uninit_slice(capacity.next_power_of_two()).assume_init() };
     let ring = Arc::new(Ring { slots, written: Position::default(), read: Position::default() });
     (Producer { ring: Arc::clone(&ring), written: 0, published: 0, read: 0 }, Consumer { ring, written: 0, read: 0 })
 }
 
 /// A queue from each of `count` threads to each, itself too. Both ends are in the order of the threads.
-pub(super) fn mesh<T>(count: usize, capacity: usize) -> Vec<Ends<T>> {
+pub(crate) fn mesh<T>(count: usize, capacity: usize) -> Vec<Ends<T>> {
     let mut all: Vec<_> = (0..count).map(|_| Ends { to: Vec::new(), from: Vec::new() }).collect();
     for from in 0..count {
         for to in 0..count {
@@ -48,13 +55,13 @@ pub(super) fn mesh<T>(count: usize, capacity: usize) -> Vec<Ends<T>> {
 }
 
 /// One thread's part of a [`mesh`].
-pub(super) struct Ends<T> {
+pub(crate) struct Ends<T> {
     pub to: Vec<Producer<T>>,
     pub from: Vec<Consumer<T>>,
 }
 
 #[repr(align(64))]
-pub(super) struct Producer<T> {
+pub(crate) struct Producer<T> {
     ring: Arc<Ring<T>>,
     written: usize,
     published: usize,
@@ -97,7 +104,7 @@ impl<T> Producer<T> {
 }
 
 #[repr(align(64))]
-pub(super) struct Consumer<T> {
+pub(crate) struct Consumer<T> {
     ring: Arc<Ring<T>>,
     /// As last seen.
     written: usize,
@@ -117,8 +124,14 @@ impl<T> Consumer<T> {
         }
         let count = self.written.wrapping_sub(self.read).min(most);
         if count > 0 {
-            // SAFETY: the producer has published these slots, and each is read once before it gets them back.
-            into.extend((0..count).map(|index| unsafe { self.ring.slot(self.read.wrapping_add(index)).read() }));
+            into.reserve(count);
+            for (slots, len) in self.ring.runs(self.read, count) {
+                // SAFETY: the producer has published these slots, and each is moved out once before it gets them back.
+                unsafe {
+                    slots.copy_to_nonoverlapping(into.as_mut_ptr().add(into.len()), len);
+                    into.set_len(into.len() + len);
+                }
+            }
             self.read = self.read.wrapping_add(count);
             self.ring.read.0.store(self.read, Release);
         }
@@ -131,13 +144,11 @@ impl Producer<u8> {
         if !self.has_room(parts[0].len() + parts[1].len()) {
             return false;
         }
-        for part in parts {
-            let before_the_end = self.ring.slots.len() - (self.written & (self.ring.slots.len() - 1));
-            for piece in <[_; 2]>::from(part.split_at(before_the_end.min(part.len()))) {
-                let slots = &self.ring.slots[self.written & (self.ring.slots.len() - 1)..][..piece.len()];
-                // SAFETY: as in `push`, and the slots are as many as the bytes.
-                unsafe { UnsafeCell::raw_get(slots.as_ptr()).cast::<u8>().copy_from(piece.as_ptr(), piece.len()) };
-                self.written = self.written.wrapping_add(piece.len());
+        for mut part in parts {
+            for (slots, len) in self.ring.runs(self.written, part.len()) {
+                // SAFETY: as in `push`, and the two runs together are as long as the part.
+                unsafe { slots.copy_from_nonoverlapping(part.as_ptr(), len) };
+                (part, self.written) = (&part[len..], self.written.wrapping_add(len));
             }
         }
         true

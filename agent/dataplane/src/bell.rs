@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
 
 #[repr(align(128))]
-pub(super) struct Bell {
+pub(crate) struct Bell {
     armed: AtomicBool,
     rope: UnixDatagram,
     heard: UnixDatagram,
