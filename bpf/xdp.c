@@ -7,6 +7,7 @@
 #include "bfd.h"
 #include "egress.h"
 #include "pipeline.h"
+#include "spread.h"
 #include "steer.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -103,6 +104,8 @@ int fulmar(struct xdp_md *ctx)
 	job = &scratch->job;
 	if (steering && steer(ctx, config, job))
 		return XDP_REDIRECT;
+	if (spread_count && spread(ctx, config, job))
+		return XDP_REDIRECT;
 	process_frame(ctx, config, job);
 	if (tracing) {
 		struct trace *traced = lookup(&trace, 0);
@@ -119,6 +122,26 @@ int fulmar(struct xdp_md *ctx)
 			return XDP_DROP;
 	}
 	return job->device == ctx->ingress_ifindex ? XDP_TX : (int)bpf_redirect(job->device, 0);
+}
+
+/* The pipeline on the CPU that `spread` chose. Here the kernel offers neither XDP_TX nor a call to the guard. */
+SEC("xdp.frags/cpumap")
+int fulmar_spread(struct xdp_md *ctx)
+{
+	const struct config *config = env_config(ctx);
+	struct scratch *scratch = env_scratch(ctx);
+	struct job *job;
+
+	if (!config || !scratch)
+		return XDP_DROP;
+	job = &scratch->job;
+	process_frame(ctx, config, job);
+	if (likely(job->verdict.action == ACTION_FORWARD))
+		return (int)bpf_redirect(job->device, 0);
+	if (job->verdict.action == ACTION_AGENT)
+		hand_over(ctx, &job->verdict, job->offset);
+	/* A frame whose link has gone since `spread` saw it must not reach the kernel round the guard. */
+	return XDP_DROP;
 }
 
 SEC("classifier")

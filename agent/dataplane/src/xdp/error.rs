@@ -71,6 +71,9 @@ pub enum XdpError {
          `fulmar detach`"
     )]
     Claimed(String),
+    /// A CPU to spread over is missing.
+    #[error("xdp.spread names CPU {0}, which is not online; `lscpu --extended --online` lists those that are")]
+    NoSuchCpu(u16),
     /// The folder for pins is on another file system.
     #[error("{} is not on a BPF file system; mount one with `mount -t bpf bpf /sys/fs/bpf`, or correct xdp.pin_dir", .0.display())]
     NotBpffs(PathBuf),

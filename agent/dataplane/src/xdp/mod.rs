@@ -8,6 +8,7 @@ mod maps;
 mod pins;
 mod privileges;
 mod sharing;
+mod spread;
 
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ pub use error::XdpError;
 pub(crate) use maps::{Maps, PinnedMap, charged_bytes};
 pub use pins::Pins;
 pub use privileges::check_privileges;
+pub use spread::Spread;
 
 use crate::settings::Settings;
 use crate::tables::Tables;
@@ -44,6 +46,8 @@ pub struct Extras {
     pub steering: bool,
     /// How many threads of a native engine need counters, beside the agent's own.
     pub workers: u32,
+    /// The stage that shares out the links' flows among CPUs.
+    pub spread: Spread,
 }
 
 /// The program, verified by the kernel and configured, but attached nowhere.
@@ -73,6 +77,7 @@ impl Program {
         // The program uses no kernel types, so it need not pay for parsing them.
         loader.btf(None).override_global("tracing", &tracing, true);
         loader.override_global("steering", &steering, true).map_max_entries(counters.name, counters.entries);
+        extras.spread.prepare(&mut loader)?;
         if let Some(pins) = pins {
             for map in maps::PINNED.iter().map(|map| if map.name == counters.name { &counters } else { map }) {
                 loader.map_pin_path(map.name, pins.prepare_map(map)?);
@@ -83,6 +88,7 @@ impl Program {
         program::<SchedClassifier>(&mut ebpf, "fulmar_egress")?
             .load()
             .map_err(XdpError::kernel("load the tc program"))?;
+        extras.spread.start(&mut ebpf)?;
 
         let map_bytes = maps::memory(&ebpf)?;
         let (maps, state) = Maps::take(&mut ebpf, &counters)?;
