@@ -63,12 +63,28 @@ INLINE enum reason check_endpoints(struct packet *p)
 	return local_source ? check_source_host(p) : REASON_NONE;
 }
 
-INLINE enum reason verify_hop_mac(struct packet *p)
+/* Against the direction of construction, the hop's MAC is taken out of SegID before it is verified. */
+INLINE bool unchains_on_entry(const struct packet *p)
+{
+	return !cons_dir(&p->path->hop) && from_outside(p) && !p->marks->peering;
+}
+
+/* SegID and timestamp, then ExpTime and both interfaces. */
+INLINE struct block hop_mac_input(const struct hop *hop)
+{
+	return (struct block){ { hop->info & ~0xffffULL, hop->field & 0xffffffffff00ULL } };
+}
+
+/* `computed` says that p->hop_mac is this hop field's. */
+INLINE enum reason verify_hop_mac(struct packet *p, bool computed)
 {
 	struct block *input = &p->verdict->hop_input;
 
-	input->word[0] = p->path->hop.info & ~0xffffULL;	 /* SegID and timestamp */
-	input->word[1] = p->path->hop.field & 0xffffffffff00ULL; /* ExpTime and both interfaces */
+	*input = hop_mac_input(&p->path->hop);
+	if (computed && likely(p->hop_mac == p->path->hop.mac))
+		return REASON_NONE;
+	if (computed && !p->config->has_previous_key)
+		return REASON_BAD_MAC;
 	if (unlikely(!hop_mac_is_valid(p, input, p->path->hop.mac)))
 		return REASON_BAD_MAC;
 	return REASON_NONE;
@@ -103,7 +119,7 @@ INLINE enum reason change_segment(struct packet *p)
 	if (unlikely(has_flyover(p)))
 		return REASON_BAD_PATH;
 	STEP(check_expiry(p));
-	return verify_hop_mac(p);
+	return verify_hop_mac(p, false);
 }
 
 #define LINK_TYPES(from, to) (1ULL << (TYPE_##from * 8 + TYPE_##to))

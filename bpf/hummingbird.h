@@ -89,16 +89,13 @@ INLINE enum reason judge_times(const struct packet *p, u32 start, u32 duration)
 	return REASON_RESERVED;
 }
 
-/*
- * Computes the flyover MAC and takes it out of the aggregate. The result is the hop MAC only if
- * both were right, so verifying it verifies both.
+/* Judges the flyover's times, and gives what its MAC is made of: `block` under the key that `secret` makes of `terms`.
  */
-INLINE enum reason open_flyover(struct packet *p)
+INLINE enum reason read_flyover(struct packet *p, const struct aes_key **secret, struct block *terms,
+				struct block *block)
 {
 	struct flyover *flyover = &p->path->flyover;
 	u32 path_end = p->path->hops_offset + p->path->end * LINE;
-	const struct aes_key *secret;
-	struct block terms, block;
 	u32 start;
 	u16 exit;
 	const u8 *meta = p->meta_at;
@@ -107,8 +104,8 @@ INLINE enum reason open_flyover(struct packet *p)
 	if (!find_exit(p, &exit) || !header_bytes(p, hop_offset(p) + HOP_LEN, FLYOVER_LINES * LINE, &at))
 		return REASON_BAD_PATH;
 	start = swap32(get32(meta + 4)) - swap16(get16(at + 4));
-	secret = reservation_secret(p->config, start);
-	if (unlikely(!secret))
+	*secret = reservation_secret(p->config, start);
+	if (unlikely(!*secret))
 		return REASON_UNKNOWN_SECRET;
 
 	flyover->id_and_bw = swap32(get32(at));
@@ -117,14 +114,30 @@ INLINE enum reason open_flyover(struct packet *p)
 	p->marks->standing =
 		path_end == p->path->header_len ? judge_times(p, start, swap16(get16(at + 6))) : REASON_PADDED;
 
-	terms.word[0] = p->path->entry | (u64)exit << 16 | (u64)get32(at) << 32;
-	terms.word[1] = swap32(start) | (u64)get16(at + 6) << 32;
-	block.word[0] = get64(p->scion + DESTINATION_AS_AT);
-	block.word[1] =
+	terms->word[0] = p->path->entry | (u64)exit << 16 | (u64)get32(at) << 32;
+	terms->word[1] = swap32(start) | (u64)get16(at + 6) << 32;
+	block->word[0] = get64(p->scion + DESTINATION_AS_AT);
+	block->word[1] =
 		swap16((u16)(path_end + payload_len(p))) | (u64)get16(at + 4) << 16 | (u64)get32(meta + 8) << 32;
-	if (unlikely(!flyover_mac(p, secret, terms, &block)))
-		return REASON_BAD_PATH;
-	flyover->mac = block.word[0] & MAC_MASK;
+	return REASON_NONE;
+}
+
+/*
+ * Computes the flyover MAC and takes it out of the aggregate. The result is the hop MAC only if
+ * both were right, so verifying it verifies both.
+ */
+INLINE enum reason open_flyover(struct packet *p)
+{
+	struct flyover *flyover = &p->path->flyover;
+	const struct aes_key *secret;
+	struct block terms, block;
+
+	if (!p->in_burst) {
+		STEP(read_flyover(p, &secret, &terms, &block));
+		if (unlikely(!flyover_mac(p, secret, terms, &block)))
+			return REASON_BAD_PATH;
+		flyover->mac = block.word[0] & MAC_MASK;
+	}
 	p->path->hop.mac ^= flyover->mac;
 	return REASON_NONE;
 }

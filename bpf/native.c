@@ -9,23 +9,6 @@ void fulmar_process_frame(struct native_env *env)
 	process_frame(env, env->config, &env_scratch(env)->job);
 }
 
-void fulmar_process_burst(struct native_env *env, struct burst_frame *frames, u32 count)
-{
-	const struct job *job = &env_scratch(env)->job;
-
-	for (struct burst_frame *frame = frames; frame < frames + count; frame++) {
-		env->data = frame->data;
-		env->len = frame->len;
-		env->device = frame->device;
-		fulmar_process_frame(env);
-		frame->data = env->data;
-		frame->len = env->len;
-		frame->verdict = job->verdict;
-		if (job->verdict.action == ACTION_FORWARD)
-			frame->device = job->device;
-	}
-}
-
 void fulmar_process_datagram(struct native_env *env, const struct tuple *tuple)
 {
 	process_datagram(env, env->config, tuple, &env_scratch(env)->job);
@@ -57,6 +40,11 @@ u32 fulmar_host_bucket(const struct config *config, const struct address *addres
 bool fulmar_hardware_aes(void)
 {
 	return aes_hardware_present();
+}
+
+bool fulmar_vector_aes(void)
+{
+	return aes_vector_present();
 }
 
 bool fulmar_hardware_sha(void)

@@ -14,12 +14,14 @@ struct caches {
 	struct hop_cache_part hops[HOP_CACHE_PARTS];
 	struct key_cache_part keys[KEY_CACHE_PARTS];
 	struct scratch scratch;
+	u8 outbox[BURST * (sizeof(struct stamp_note) + sizeof(struct verdict) + MAX_STAMPED_LEN)];
 };
 
 /* The agent's queue of the witness's records. */
 struct native_records {
 	const void *queue;
 	bool (*push)(const void *queue, const u8 *record, u32 len);
+	bool (*append)(const void *queue, const u8 *records, u32 len); /* for records that were found to fit */
 	const u64 *bytes;
 	u64 *shares; /* RECORD_SHARES of them */
 };
@@ -36,6 +38,7 @@ struct native_env {
 	u32 len;
 	u32 device;
 	bool hardware_aes;
+	bool vector_aes;
 	bool hardware_sha;
 };
 
@@ -68,6 +71,7 @@ void fulmar_expand_key(struct aes_key *key, const struct block *raw);
 void fulmar_expand_hop_key(struct aes_key *key, const struct block *raw);
 
 bool fulmar_hardware_aes(void);
+bool fulmar_vector_aes(void);
 bool fulmar_hardware_sha(void);
 
 /* NULL for a number that is no reason. */

@@ -34,6 +34,10 @@ struct packet {
 	u8 *meta_at;
 	u8 *info_at;
 	u8 *hop_at;
+	/* A burst has read the flyover and computed its MAC beforehand, and the first hop field's under the current
+	 * key. */
+	bool in_burst;
+	u64 hop_mac;
 };
 
 /* Points `at` to `size` bytes of the SCION header, if they are there. */

@@ -16,9 +16,9 @@ INLINE enum reason verify(struct packet *p)
 {
 	if (has_flyover(p))
 		STEP(open_flyover(p));
-	if (!cons_dir(&p->path->hop) && from_outside(p) && !p->marks->peering)
+	if (unchains_on_entry(p))
 		update_segment_id(p);
-	STEP(verify_hop_mac(p));
+	STEP(verify_hop_mac(p, p->in_burst));
 	if (is_reserved_hop(p))
 		store_mac(p, p->path->hop.mac);
 	return REASON_NONE;
@@ -55,8 +55,8 @@ INLINE enum reason arrive(struct packet *p)
 	return witness(p);
 }
 
-/* A border router's work on a SCION packet, from its common header to its priority. */
-INLINE enum reason route(struct packet *p)
+/* The checks that come before the MACs. They write nothing but the job. */
+INLINE enum reason check_packet(struct packet *p)
 {
 	STEP(parse_header(p));
 	STEP(parse_path(p));
@@ -64,7 +64,12 @@ INLINE enum reason route(struct packet *p)
 	STEP(check_ingress(p));
 	STEP(check_payload_len(p));
 	STEP(find_entry(p));
-	STEP(check_endpoints(p));
+	return check_endpoints(p);
+}
+
+/* The rest of a border router's work on a SCION packet, from its MACs to its priority. */
+INLINE enum reason route_checked(struct packet *p)
+{
 	STEP(verify(p));
 	if (unlikely(p->marks->has_epic_tag))
 		p->marks->has_epic_tag = p->path->end - p->path->position <= 2 * HOP_LINES;
@@ -75,9 +80,11 @@ INLINE enum reason route(struct packet *p)
 	return REASON_NONE;
 }
 
-INLINE enum reason route_packet(env_t *env, const struct config *config, struct job *job)
+INLINE enum reason open_packet(env_t *env, const struct config *config, struct job *job, struct packet *p)
 {
-	struct packet p = {
+	u64 offset = job->offset;
+
+	*p = (struct packet){
 		.env = env,
 		.config = config,
 		.from = &config->links[job->verdict.from],
@@ -86,13 +93,20 @@ INLINE enum reason route_packet(env_t *env, const struct config *config, struct 
 		.path = &job->path,
 		.marks = &job->marks,
 	};
-	u64 offset = job->offset;
-
 	OPAQUE(offset);
 	if (offset > MAX_UNDERLAY_LEN)
 		return REASON_BAD_UNDERLAY;
 	job->now = env_now(env);
-	p.scion = frame_start(env) + offset;
-	p.end = frame_end(env);
-	return route(&p);
+	p->scion = frame_start(env) + offset;
+	p->end = frame_end(env);
+	return REASON_NONE;
+}
+
+INLINE enum reason route_packet(env_t *env, const struct config *config, struct job *job)
+{
+	struct packet p;
+
+	STEP(open_packet(env, config, job, &p));
+	STEP(check_packet(&p));
+	return route_checked(&p);
 }

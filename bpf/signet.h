@@ -144,7 +144,13 @@ GLOBAL __attribute__((noinline)) int witness_packet(env_t *env, const struct con
 /* Comes before link state and admission, so that a recipient cannot void stamps by jamming its own link. */
 INLINE enum reason witness(const struct packet *p)
 {
-	if (unlikely(p->scion[NEXT_HEADER_AT] == PROTOCOL_HOP_BY_HOP))
-		witness_packet(p->env, p->config);
+	if (likely(p->scion[NEXT_HEADER_AT] != PROTOCOL_HOP_BY_HOP))
+		return REASON_NONE;
+	/* The witness works in scratch, and a burst keeps its jobs elsewhere. */
+	if (p->in_burst)
+		env_scratch(p->env)->job = *p->job;
+	witness_packet(p->env, p->config);
+	if (p->in_burst)
+		p->job->change = env_scratch(p->env)->job.change;
 	return REASON_NONE;
 }

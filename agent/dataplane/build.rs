@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const SOURCES: &str = "../../bpf";
+const DPDK_SHIM: &str = "../../dpdk/shim.h";
 const FLAGS: [&str; 5] = ["-std=gnu11", "-Wall", "-Wextra", "-Wshadow", "-Wno-unused-parameter"];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -25,7 +26,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for flag in FLAGS {
         native.flag(flag);
     }
-    native.files(["native.c", "guard_native.c"].map(|name| sources.join(name)));
+    native.files(["native.c", "burst.c", "guard_native.c"].map(|name| sources.join(name)));
     native.compiler(&clang).opt_level(2).include(&sources).try_compile("pipeline")?;
 
     bindgen::builder()
@@ -36,6 +37,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         .derive_debug(false)
         .generate()?
         .write_to_file(out.join("pipeline.rs"))?;
+
+    println!("cargo::rerun-if-changed={DPDK_SHIM}");
+    let shim = bindgen::builder().header(DPDK_SHIM).allowlist_file(".*/shim\\.h").prepend_enum_name(false);
+    shim.derive_default(true).generate()?.write_to_file(out.join("dpdk.rs"))?;
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 /* AES-128 with the AES-NI instructions, over the same round keys as the portable code. */
 #pragma once
 
+#include <cpuid.h>
 #include <immintrin.h>
 
 #include "crypto/aes_portable.h"
@@ -11,6 +12,14 @@
 INLINE bool aes_hardware_present(void)
 {
 	return __builtin_cpu_supports("aes") && __builtin_cpu_supports("ssse3");
+}
+
+INLINE bool aes_vector_present(void)
+{
+	u32 unused, features;
+
+	return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
+	       __get_cpuid_count(7, 0, &unused, &unused, &features, &unused) && features & bit_VAES;
 }
 
 /* Blocks are written as two words; one wide load of them would stall until both stores retire. */

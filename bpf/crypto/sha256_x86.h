@@ -46,42 +46,63 @@ INLINE SHA_HARDWARE __m128i sha256_swap_words(__m128i words)
 	return _mm_shuffle_epi8(words, _mm_set_epi32(0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203));
 }
 
-INLINE SHA_HARDWARE struct sha256_lanes sha256_hardware_compress(struct sha256_lanes from, __m128i *window)
+/* A block for each of one or two messages, round by round in turn. */
+INLINE SHA_HARDWARE void sha256_hardware_compress(struct sha256_lanes *states, __m128i (*windows)[4], u32 messages)
 {
-	struct sha256_lanes state = from;
+	struct sha256_lanes from[2] = { states[0], states[messages - 1] };
 
 #pragma unroll
 	for (u32 quad = 0; quad < SHA256_ROUNDS / 4; quad++) {
-		__m128i *words = &window[quad % 4], last = window[(quad + 3) % 4], input;
+#pragma unroll
+		for (u32 index = 0; index < messages; index++) {
+			struct sha256_lanes *state = &states[index];
+			__m128i *window = windows[index];
+			__m128i *words = &window[quad % 4], last = window[(quad + 3) % 4], input;
 
-		if (quad >= 4) {
-			input = _mm_sha256msg1_epu32(*words, window[(quad + 1) % 4]);
-			input = _mm_add_epi32(input, _mm_alignr_epi8(last, window[(quad + 2) % 4], 4));
-			*words = _mm_sha256msg2_epu32(input, last);
+			if (quad >= 4) {
+				input = _mm_sha256msg1_epu32(*words, window[(quad + 1) % 4]);
+				input = _mm_add_epi32(input, _mm_alignr_epi8(last, window[(quad + 2) % 4], 4));
+				*words = _mm_sha256msg2_epu32(input, last);
+			}
+			input = _mm_add_epi32(*words, ((const __m128i *)sha256_constants)[quad]);
+			state->cdgh = _mm_sha256rnds2_epu32(state->cdgh, state->abef, input);
+			state->abef = _mm_sha256rnds2_epu32(state->abef, state->cdgh, _mm_unpackhi_epi64(input, input));
 		}
-		input = _mm_add_epi32(*words, ((const __m128i *)sha256_constants)[quad]);
-		state.cdgh = _mm_sha256rnds2_epu32(state.cdgh, state.abef, input);
-		state.abef = _mm_sha256rnds2_epu32(state.abef, state.cdgh, _mm_unpackhi_epi64(input, input));
 	}
-	return (struct sha256_lanes){ _mm_add_epi32(state.abef, from.abef), _mm_add_epi32(state.cdgh, from.cdgh) };
+	for (u32 index = 0; index < messages; index++) {
+		states[index].abef = _mm_add_epi32(states[index].abef, from[index].abef);
+		states[index].cdgh = _mm_add_epi32(states[index].cdgh, from[index].cdgh);
+	}
+}
+
+/* The tags of one or two padded messages, each of `count` blocks. */
+INLINE SHA_HARDWARE void hmac_hardware_lanes(const struct hmac_key *key, const struct sha256_block *const *blocks,
+					     u32 count, struct block *tags, u32 messages)
+{
+	struct sha256_lanes states[2] = { sha256_load_state(&key->inner), sha256_load_state(&key->inner) };
+	__m128i windows[2][4];
+
+	for (u32 block = 0; block < count; block++) {
+#pragma unroll
+		for (u32 quad = 0; quad < 4 * messages; quad++)
+			windows[quad / 4][quad % 4] =
+				sha256_swap_words(((const __m128i_u *)&blocks[quad / 4][block])[quad % 4]);
+		sha256_hardware_compress(states, windows, messages);
+	}
+	for (u32 index = 0; index < messages; index++) {
+		windows[index][0] = sha256_first_half(states[index]);
+		windows[index][1] = sha256_second_half(states[index]);
+		windows[index][2] = _mm_set_epi32(0, 0, 0, (int)SHA256_END_MARK);
+		windows[index][3] = _mm_set_epi32(HMAC_OUTER_BITS, 0, 0, 0);
+		states[index] = sha256_load_state(&key->outer);
+	}
+	sha256_hardware_compress(states, windows, messages);
+	for (u32 index = 0; index < messages; index++)
+		*(__m128i_u *)&tags[index] = sha256_swap_words(sha256_first_half(states[index]));
 }
 
 /* As hmac_portable. */
-static SHA_HARDWARE void hmac_hardware(const struct hmac_key *key, struct message *message, u32 blocks)
+static inline SHA_HARDWARE void hmac_hardware(const struct hmac_key *key, struct message *message, u32 blocks)
 {
-	struct sha256_lanes state = sha256_load_state(&key->inner);
-	__m128i window[4];
-
-	for (u32 block = 0; block < blocks; block++) {
-#pragma unroll
-		for (u32 quad = 0; quad < 4; quad++)
-			window[quad] = sha256_swap_words(((const __m128i_u *)&message->blocks[block])[quad]);
-		state = sha256_hardware_compress(state, window);
-	}
-	window[0] = sha256_first_half(state);
-	window[1] = sha256_second_half(state);
-	window[2] = _mm_set_epi32(0, 0, 0, (int)SHA256_END_MARK);
-	window[3] = _mm_set_epi32(HMAC_OUTER_BITS, 0, 0, 0);
-	state = sha256_hardware_compress(sha256_load_state(&key->outer), window);
-	*(__m128i_u *)&message->tag = sha256_swap_words(sha256_first_half(state));
+	hmac_hardware_lanes(key, (const struct sha256_block *[]){ message->blocks }, blocks, &message->tag, 1);
 }

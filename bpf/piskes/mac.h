@@ -20,33 +20,61 @@ INLINE bool covers_payload(const struct claim *claim)
 	return swap64(claim->trailer.stamp) & STAMP_COVERED;
 }
 
+/* NULL if the guard does not have it. */
+INLINE const struct aes_key *epoch_secret(const struct guard_config *config, u32 epoch)
+{
+	const struct epoch_secret *secret = &config->secrets[epoch % GUARD_SECRETS];
+
+	return likely(secret->valid && secret->epoch == epoch) ? &secret->key : NULL;
+}
+
+/* Type 0, then ISD 0 and the 48 bits of the AS. */
+INLINE struct block level1_input(const struct claim *claim)
+{
+	u64 as = claim->trailer.client_as;
+
+	return (struct block){ { as << 40, as >> 24 } };
+}
+
+INLINE struct block ipv4_host_input(const struct address *client)
+{
+	return (struct block){ { KEY_TYPE_AS_HOST | client->word[1] >> 32 << 16, 0 } };
+}
+
+/* The head's first block, and its only one if the server has an IPv4 address. */
+INLINE struct block head_input(const struct claim *claim)
+{
+	u64 rest = swap16((u16)claim->payload_len) | (u64)claim->flow.server_port << 16;
+
+	if (is_ipv4(&claim->flow.server))
+		rest |= claim->flow.server.word[1] >> 32 << 32;
+	return (struct block){ { claim->trailer.stamp, rest } };
+}
+
 /*
  * Derives the AS-host key of the claim's client, AS and the given epoch into the first four words of
  * scratch->candidate.key. The first block that it encrypts expands it.
  */
 GLOBAL int derive_host_key(const struct guard_config *config, struct guard_scratch *scratch, u32 epoch)
 {
-	const struct epoch_secret *secret;
+	const struct aes_key *secret;
 	const struct address *client;
 	struct block *level1, *key;
-	u64 as;
 
 	if (!config || !scratch)
 		return false;
-	secret = &config->secrets[epoch % GUARD_SECRETS];
-	if (unlikely(!secret->valid || secret->epoch != epoch))
+	secret = epoch_secret(config, epoch);
+	if (unlikely(!secret))
 		return false;
 
-	/* Type 0, then ISD 0 and the 48 bits of the AS. */
-	as = scratch->claim.trailer.client_as;
 	level1 = (struct block *)scratch->level1.word;
-	*level1 = (struct block){ { as << 40, as >> 24 } };
-	aes_encrypt(scratch, &secret->key, level1);
+	*level1 = level1_input(&scratch->claim);
+	aes_encrypt(scratch, secret, level1);
 
 	client = &scratch->claim.flow.client;
 	key = (struct block *)scratch->candidate.key.word;
 	if (is_ipv4(client)) {
-		*key = (struct block){ { KEY_TYPE_AS_HOST | client->word[1] >> 32 << 16, 0 } };
+		*key = ipv4_host_input(client);
 		aes_expand_and_encrypt(scratch, &scratch->level1, key);
 		return true;
 	}
@@ -63,11 +91,8 @@ INLINE void mac_head(struct guard_scratch *scratch, const struct aes_key *key, b
 {
 	const struct claim *claim = &scratch->claim;
 	const struct address *server = &claim->flow.server;
-	u64 rest = swap16((u16)claim->payload_len) | (u64)claim->flow.server_port << 16;
 
-	if (is_ipv4(server))
-		rest |= server->word[1] >> 32 << 32;
-	scratch->mac = (struct block){ { claim->trailer.stamp, rest } };
+	scratch->mac = head_input(claim);
 	if (expand)
 		aes_expand_and_encrypt(scratch, (struct aes_key *)key, &scratch->mac);
 	else

@@ -9,6 +9,7 @@ typedef struct guard_env env_t;
 #include "platform/cpu.h"
 
 #define env_now(env)			  ((env)->now)
+#define env_head_mac(env)		  ((env)->head_mac)
 #define env_guard_meters(env)		  ((env)->meters)
 #define env_guard_counters(env, slot)	  (&(env)->counters[slot])
 #define env_host_keys(env, part)	  (&(env)->caches->keys[part])

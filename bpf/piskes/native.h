@@ -25,10 +25,26 @@ struct guard_env {
 	u32 len;
 	u32 replay_mask;
 	u32 flow_sets;
+	bool vector_aes;
+	const struct block *head_mac; /* NULL, unless a burst has computed it for this request */
+};
+
+enum {
+	GUARD_BURST = 32,
+};
+
+struct guard_burst_frame {
+	u8 *data;
+	u32 len;
+	u8 action;
+	u8 reason;
 };
 
 /* Leaves its reason in scratch. May shorten env->len. */
 enum guard_action fulmar_guard_frame(struct guard_env *env);
+
+/* Takes up to GUARD_BURST frames, with the result of doing so one by one. */
+void fulmar_guard_burst(struct guard_env *env, struct guard_burst_frame *frames, u32 count);
 
 /* NULL for a number that is no reason. */
 const char *fulmar_guard_reason_name(u32 reason);

@@ -5,6 +5,12 @@
 #include "piskes/strip.h"
 #include "piskes/verify.h"
 
+INLINE struct flow request_flow(const struct datagram *datagram)
+{
+	return (struct flow){ datagram->source, datagram->destination, datagram->source_port,
+			      datagram->destination_port, 0 };
+}
+
 INLINE enum guard_reason judge_request(env_t *env, const struct guard_config *config, struct guard_scratch *scratch)
 {
 	const struct datagram *datagram = &scratch->datagram;
@@ -14,8 +20,7 @@ INLINE enum guard_reason judge_request(env_t *env, const struct guard_config *co
 	scratch->has_trailer = read_trailer(env, scratch);
 	if (!scratch->has_trailer)
 		return judge_unsigned(env, config, scratch);
-	scratch->claim.flow = (struct flow){ datagram->source, datagram->destination, datagram->source_port,
-					     datagram->destination_port, 0 };
+	scratch->claim.flow = request_flow(datagram);
 	return verify_request(env, config, scratch);
 }
 

@@ -85,6 +85,13 @@ GLOBAL int authenticate_request(env_t *env, const struct guard_config *config, s
 	if (!config || !scratch)
 		return GUARD_MALFORMED;
 	claim = &scratch->claim;
+#ifdef env_head_mac
+	if (env_head_mac(env)) {
+		env_guard_counters(env, scratch->slot % GUARD_SLOTS)->key_misses++;
+		scratch->mac = *env_head_mac(env);
+		return check_tag(env, scratch, &scratch->candidate.key); /* only a covered payload needs the key */
+	}
+#endif
 	cached = host_key_slot(env, config, claim);
 	if (unlikely(!cached))
 		return GUARD_MALFORMED;
@@ -118,6 +125,14 @@ INLINE struct sighting sighting_of(env_t *env, const struct claim *claim)
 				  duplicate_mark(second, tag->word[1]) };
 }
 
+/* Both tables outgrow the CPU's caches, so their lines are on the way while the AES runs. */
+INLINE void prefetch_request(env_t *env, struct sighting sighting, u64 fingerprint)
+{
+	PREFETCH(sighting.cell);
+	PREFETCH(flow_set_of(env, fingerprint));
+	PREFETCH(&flow_set_of(env, fingerprint)->unused);
+}
+
 /* The test for a replay comes before the rates and its record after, so a replay never spends its victim's rate. */
 GLOBAL int verify_request(env_t *env, const struct guard_config *config, struct guard_scratch *scratch)
 {
@@ -132,12 +147,9 @@ GLOBAL int verify_request(env_t *env, const struct guard_config *config, struct 
 	claim = &scratch->claim;
 	service = service_of(config, scratch);
 	CHECK(check_stamp(config, claim, scratch->now + config->wall_offset, 0, service->require_covered));
-	/* Both tables outgrow the CPU's caches, so their lines are on the way while the AES runs. */
 	sighting = sighting_of(env, claim);
 	fingerprint = flow_fingerprint(config, &claim->flow);
-	PREFETCH(sighting.cell);
-	PREFETCH(flow_set_of(env, fingerprint));
-	PREFETCH(&flow_set_of(env, fingerprint)->unused);
+	prefetch_request(env, sighting, fingerprint);
 	fault = authenticate_request(env, config, scratch);
 	if (unlikely(fault != GUARD_NONE))
 		return fault == GUARD_BAD_TAG && used_expired_key(env, config, scratch) ? GUARD_EXPIRED_KEY : fault;

@@ -26,6 +26,7 @@ typedef u64 __attribute__((may_alias, aligned(1))) packet_u64;
 #include "crypto/aes_x86.h"
 #else
 #define aes_hardware_present()	    false
+#define aes_vector_present()	    false
 #define aes_hardware_encrypt	    aes_table_encrypt
 #define aes_hardware_expand_and_mac aes_table_expand_and_mac
 #endif

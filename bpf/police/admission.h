@@ -17,6 +17,10 @@
 #define REFUSAL_WEIGHT 8
 #define FLOODED	       (50 * NS_PER_MS << TICK_BITS)
 
+#ifndef env_admit_to_queue
+#define env_admit_to_queue(env, ...) meter_admit(__VA_ARGS__)
+#endif
+
 /*
  * TCP sends in bursts and slows down at each loss, so over a long round trip it cannot fill a link that refuses at
  * the threshold. It may go this far. A flood would only stay there, and is held to the threshold.
@@ -27,11 +31,11 @@ INLINE u64 burst_limit(const struct link *link)
 }
 
 /* For best effort that found the queue past its threshold. */
-INLINE bool admit_burst(struct link_state *state, const struct link *link, u64 now, u64 cost)
+INLINE bool admit_burst(env_t *env, struct link_state *state, const struct link *link, u64 now, u64 cost)
 {
 	struct meter refusals = meter_read(&state->refusals, now);
 
-	if (meter_backlog(refusals) < FLOODED && meter_admit(&state->queue, now, cost, burst_limit(link)))
+	if (meter_backlog(refusals) < FLOODED && env_admit_to_queue(env, &state->queue, now, cost, burst_limit(link)))
 		return true;
 	if (meter_backlog(refusals) < 2 * FLOODED)
 		meter_charge(refusals, cost * REFUSAL_WEIGHT);
@@ -53,10 +57,11 @@ INLINE bool admit(env_t *env, const struct link *link, u64 now, u32 wire_len, en
 						     bytes_cost(wire_len, link->allowance_byte_cost), ALLOWANCE_BURST))
 		class = CLASS_PRIORITY;
 	if (class == CLASS_PRIORITY) {
-		meter_admit(&state->queue, now, cost, burst_limit(link) + MAX_PRIORITY_BACKLOG);
+		env_admit_to_queue(env, &state->queue, now, cost, burst_limit(link) + MAX_PRIORITY_BACKLOG);
 		return true;
 	}
-	return likely(meter_admit(&state->queue, now, cost, link->threshold)) || admit_burst(state, link, now, cost);
+	return likely(env_admit_to_queue(env, &state->queue, now, cost, link->threshold)) ||
+	       admit_burst(env, state, link, now, cost);
 }
 
 /* Keeps one link from taking all of the agent's time for a kind of work. */

@@ -12,14 +12,12 @@ use fulmar_wire::UnixTime;
 use crate::native::HEADROOM;
 use crate::trace::INGRESS_DEVICE;
 use crate::xdp::{Program, XdpError, take_map, xdp_program};
-use crate::{Pipeline, Settings, Tables, clock};
+use crate::{BURST, Pipeline, Settings, Tables, clock};
 
 /// The usual length of a frame: that of upstream's router benchmark.
 pub const FRAME_LEN: usize = 172;
 /// The longest frame that the harness takes.
 const MAX_FRAME_LEN: usize = 512;
-/// The native engines read the clock once for this many packets.
-const BATCH: u32 = 32;
 
 static HARNESS: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/bench.o"));
 
@@ -124,7 +122,7 @@ impl Subject for XdpSubject {
     }
 }
 
-/// The native build, on this thread.
+/// The native build, in full bursts on this thread.
 pub struct NativeSubject<'a, const LEN: usize = FRAME_LEN> {
     tables: Arc<Tables>,
     pipeline: Pipeline,
@@ -146,16 +144,18 @@ impl<const LEN: usize> Subject for NativeSubject<'_, LEN> {
     }
 
     fn time(&mut self, packets: u32, with_pipeline: bool) -> Result<Duration, XdpError> {
-        let buffer = &mut [0; HEADROOM + MAX_FRAME_LEN][..HEADROOM + LEN];
+        let mut buffers = [[0; HEADROOM + MAX_FRAME_LEN]; BURST];
         let start = Instant::now();
-        for (index, frame) in (0..packets).zip(&mut self.frames) {
-            buffer[HEADROOM..].copy_from_slice(frame);
-            black_box(&mut *buffer);
+        for done in (0..packets as usize).step_by(BURST) {
+            let count = BURST.min(packets as usize - done);
+            for (buffer, frame) in buffers[..count].iter_mut().zip(&mut self.frames) {
+                buffer[HEADROOM..][..LEN].copy_from_slice(frame);
+            }
+            let mut burst = buffers.each_mut().map(|it| crate::Frame::new(&mut it[..HEADROOM + LEN], INGRESS_DEVICE));
+            let burst = black_box(&mut burst[..count]);
             if with_pipeline {
-                if index % BATCH == 0 {
-                    self.pipeline.begin(clock::monotonic());
-                }
-                black_box(self.pipeline.process_frame(INGRESS_DEVICE, buffer).0.action());
+                self.pipeline.begin(clock::monotonic());
+                self.pipeline.process_burst(burst);
             }
         }
         Ok(start.elapsed())

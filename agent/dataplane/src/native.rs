@@ -39,6 +39,7 @@ pub struct Pipeline {
     thread: usize,
     now: Duration,
     hardware_aes: bool,
+    vector_aes: bool,
     hardware_sha: bool,
 }
 
@@ -54,6 +55,8 @@ impl Pipeline {
             // SAFETY: it only asks the CPU.
             hardware_aes: unsafe { sys::fulmar_hardware_aes() },
             // SAFETY: as above.
+            vector_aes: unsafe { sys::fulmar_vector_aes() },
+            // SAFETY: as above.
             hardware_sha: unsafe { sys::fulmar_hardware_sha() },
         })
     }
@@ -61,6 +64,11 @@ impl Pipeline {
     /// Uses the portable AES and SHA-256, whatever the CPU offers.
     pub(crate) fn portable(self) -> Self {
         Self { hardware_aes: false, hardware_sha: false, ..self }
+    }
+
+    /// Uses AES-NI in bursts, even if the CPU offers VAES.
+    pub(crate) fn narrow(self) -> Self {
+        Self { vector_aes: false, ..self }
     }
 
     /// Starts a batch of packets: takes up the current configuration, and `now` as the monotonic time.
@@ -138,12 +146,13 @@ impl Pipeline {
             link_states: state.link_states.as_mut_ptr().cast(),
             counters: state.counters.as_mut_ptr().wrapping_add(self.thread * THREAD_COUNTER_BYTES).cast(),
             caches: &mut *self.caches,
-            records: self.tables.records.raw(),
+            records: self.tables.records.raw(self.thread),
             now: self.now.as_nanos() as u64,
             data: data.as_mut_ptr(),
             len: data.len() as u32,
             device: 0,
             hardware_aes: self.hardware_aes,
+            vector_aes: self.vector_aes,
             hardware_sha: self.hardware_sha,
         }
     }

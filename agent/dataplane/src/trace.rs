@@ -13,7 +13,7 @@ use fulmar_wire::UnixTime;
 use crate::clock::WallOffset;
 use crate::native::HEADROOM;
 use crate::xdp::{Program, XdpError, take_map};
-use crate::{Link, NextHop, Pipeline, Settings, Snapshot, Tables, Verdict, sys};
+use crate::{Frame, Link, NextHop, Pipeline, Settings, Snapshot, Tables, Verdict, sys};
 
 /// The kernel's test runs arrive on the loopback device.
 pub(crate) const INGRESS_DEVICE: u32 = 1;
@@ -33,6 +33,8 @@ pub enum Build {
     Xdp,
     /// The native code.
     Native,
+    /// The native code, without the CPU's vector AES instructions, which only bursts use.
+    Narrow,
     /// The native code, without the CPU's AES and SHA instructions.
     Portable,
 }
@@ -75,6 +77,13 @@ impl Outcome {
     }
 }
 
+/// Headroom, then the frame at a length that the kernel would run.
+fn buffer(frame: &[u8]) -> Vec<u8> {
+    let mut buffer = [&[0; HEADROOM], frame].concat();
+    buffer.resize(buffer.len().clamp(HEADROOM + ETHERNET_LEN, HEADROOM + MAX_FRAME_LEN), 0);
+    buffer
+}
+
 enum Engine {
     Xdp(Box<Program>, Array<MapData, sys::trace>),
     Native(Pipeline),
@@ -102,7 +111,12 @@ impl Tracer {
         } else {
             let tables = Tables::native(settings, now, 1)?;
             let pipeline = Pipeline::new(Arc::clone(&tables)).map_err(XdpError::Memory)?;
-            (tables, Engine::Native(if build == Build::Portable { pipeline.portable() } else { pipeline }))
+            let pipeline = match build {
+                Build::Portable => pipeline.portable(),
+                Build::Narrow => pipeline.narrow(),
+                _ => pipeline,
+            };
+            (tables, Engine::Native(pipeline))
         };
         Ok(Self { engine, tables, clock: Self::LULL })
     }
@@ -132,11 +146,27 @@ impl Tracer {
         }
     }
 
+    /// Runs frames that arrive together at `now`: natively as a burst, and in XDP one by one.
+    pub fn run_burst(&mut self, frames: &[Vec<u8>], now: UnixTime) -> Result<Vec<Outcome>, XdpError> {
+        self.advance(now);
+        let Engine::Native(pipeline) = &mut self.engine else {
+            return frames.iter().map(|frame| self.run(frame, now)).collect();
+        };
+        let mut buffers: Vec<_> = frames.iter().map(|frame| buffer(frame)).collect();
+        let mut burst: Vec<_> = buffers.iter_mut().map(|buffer| Frame::new(buffer, INGRESS_DEVICE)).collect();
+        pipeline.begin(self.clock);
+        pipeline.process_burst(&mut burst);
+        Ok(burst.iter().map(|frame| Outcome { verdict: frame.verdict(), frame: frame.bytes().to_vec() }).collect())
+    }
+
+    fn advance(&mut self, now: UnixTime) {
+        self.clock += now.since(self.snapshot().settings().wall_offset.wall(self.clock));
+    }
+
     /// Runs a frame that arrives at `now`. The clock does not go back, so an earlier time counts as the latest.
     pub fn run(&mut self, frame: &[u8], now: UnixTime) -> Result<Outcome, XdpError> {
-        self.clock += now.since(self.snapshot().settings().wall_offset.wall(self.clock));
-        let mut buffer = [&[0; HEADROOM], frame].concat();
-        buffer.resize(buffer.len().clamp(HEADROOM + ETHERNET_LEN, HEADROOM + MAX_FRAME_LEN), 0);
+        self.advance(now);
+        let mut buffer = buffer(frame);
         match &mut self.engine {
             Engine::Native(pipeline) => {
                 pipeline.begin(self.clock);

@@ -26,6 +26,16 @@ pub enum Action {
     Answer,
 }
 
+impl Action {
+    fn from_raw(action: sys::guard_action) -> Self {
+        match action {
+            sys::GUARD_DELIVER => Self::Pass,
+            sys::GUARD_ANSWER => Self::Answer,
+            _ => Self::Drop,
+        }
+    }
+}
+
 /// One thread's guard, with tables of its own.
 pub struct Native {
     snapshot: Snapshot,
@@ -36,6 +46,7 @@ pub struct Native {
     replays: Box<[u64]>,
     replay_mask: u32,
     flows: Box<[sys::flow_set]>,
+    vector_aes: bool,
 }
 
 struct Maps {
@@ -63,6 +74,8 @@ impl Native {
             replays: bytemuck::zeroed_slice_box(capacity.replay_cells() as usize),
             replay_mask: capacity.replay_words() - 1,
             flows: bytemuck::zeroed_slice_box(capacity.flow_sets() as usize),
+            // SAFETY: it only asks the CPU.
+            vector_aes: unsafe { sys::fulmar_vector_aes() },
         })
     }
 
@@ -74,7 +87,41 @@ impl Native {
     /// Processes an Ethernet frame in place, at the monotonic time `now`. Returns what is left of it too.
     #[inline]
     pub fn process<'a>(&mut self, now: Duration, frame: &'a mut [u8]) -> (Action, &'a [u8]) {
-        let mut env = sys::guard_env {
+        let mut env = self.env(now, frame);
+        // SAFETY: `env` points to live tables of the sizes that the header states, and the guard stays inside the
+        // frame, as the kernel's verifier proves of the same source.
+        let action = Action::from_raw(unsafe { sys::fulmar_guard_frame(&mut env) });
+        (action, &frame[..env.len as usize])
+    }
+
+    /// As [`Self::process`] for each frame in turn, but faster. Gives `each` what became of them, in order.
+    pub fn process_burst(
+        &mut self,
+        now: Duration,
+        frames: &mut [impl AsMut<[u8]>],
+        mut each: impl FnMut(Action, Option<Reason>, &[u8]),
+    ) {
+        const BURST: usize = sys::GUARD_BURST as usize;
+        let mut env = self.env(now, &mut []);
+        for part in frames.chunks_mut(BURST) {
+            let mut burst = [sys::guard_burst_frame { data: ptr::null_mut(), len: 0, action: 0, reason: 0 }; BURST];
+            let burst = &mut burst[..part.len()];
+            for (raw, frame) in burst.iter_mut().zip(part) {
+                let frame = frame.as_mut();
+                (raw.data, raw.len) = (frame.as_mut_ptr(), frame.len().min(u16::MAX.into()) as u32);
+            }
+            // SAFETY: as in `process`.
+            unsafe { sys::fulmar_guard_burst(&mut env, burst.as_mut_ptr(), burst.len() as u32) };
+            for raw in burst {
+                // SAFETY: the frame is still borrowed, and the guard only ever shortens it.
+                let frame = unsafe { std::slice::from_raw_parts(raw.data, raw.len as usize) };
+                each(Action::from_raw(raw.action.into()), (raw.reason != 0).then_some(Reason(raw.reason)), frame);
+            }
+        }
+    }
+
+    fn env(&mut self, now: Duration, frame: &mut [u8]) -> sys::guard_env {
+        sys::guard_env {
             config: &*self.snapshot.raw,
             meters: &mut *self.meters,
             counters: self.counters.as_mut_ptr(),
@@ -89,15 +136,9 @@ impl Native {
             replay_mask: self.replay_mask,
             flows: self.flows.as_mut_ptr(),
             flow_sets: self.flows.len() as u32,
-        };
-        // SAFETY: `env` points to live tables of the sizes that the header states, and the guard stays inside the
-        // frame, as the kernel's verifier proves of the same source.
-        let action = match unsafe { sys::fulmar_guard_frame(&mut env) } {
-            sys::GUARD_DELIVER => Action::Pass,
-            sys::GUARD_ANSWER => Action::Answer,
-            _ => Action::Drop,
-        };
-        (action, &frame[..env.len as usize])
+            vector_aes: self.vector_aes,
+            head_mac: ptr::null(),
+        }
     }
 
     /// Why the last frame ended as it did, unless it was neither a service's nor a destination's.

@@ -1,7 +1,7 @@
 //! Seeded random and mutated input. The rig holds the builds to each other; these tests add what is always true.
 
 use fulmar_dataplane::trace::Outcome;
-use fulmar_dataplane::{Action, Reason};
+use fulmar_dataplane::{Action, Reason, Shaping};
 use fulmar_wire::{Bandwidth, Flyover, HostAddr, Packet, Protocol, Service};
 use rand::rngs::Xoshiro256PlusPlus as Random;
 use rand::{RngExt, SeedableRng};
@@ -153,6 +153,33 @@ fn signed_packets_of_every_shape_are_forwarded_as_the_model_says() {
     assert!(compared > 3000, "only {compared} packets were forwarded");
     let unsigned = ["not_scion", "bad_underlay", "bad_path_type", "bad_length", "stun", "bfd", "one_hop"];
     assert_reached_all_but(&rig, &unsigned);
+}
+
+#[test]
+fn bursts_of_every_length_and_mix_share_links_and_reservations_as_single_packets_do() {
+    // A packet costs the first two less than a burst may keep on its tab, and the third more.
+    let settings = router_with(|it| {
+        for (interface, mbps) in [(CHILD, 1000), (CHILD_V6, 400), (SIBLING_CHILD, 20), (LOCAL, 20)] {
+            let queue = std::time::Duration::from_micros(2);
+            link(it, interface).shaping = Some(Shaping { queue, ..Shaping::new(Bandwidth::from_mbps(mbps)) });
+        }
+    });
+    let (mut rig, mut random) = (Rig::new(settings), Random::seed_from_u64(4));
+    for len in 1..=80 {
+        for _ in 0..len {
+            let mut frame = draft(&mut random).frame();
+            if random.random_range(0..8) == 0 {
+                mutate(&mut random, &mut frame, 160);
+            }
+            rig.run(&frame);
+        }
+        rig.wait(MS / 200);
+    }
+    rig.audit("at the end");
+    for egress in [CHILD, CHILD_V6] {
+        let (sent, refused) = rig.count(link_to(egress), |it| (it.sent_in_all().packets, it.refused()));
+        assert!(sent > 50 && refused > 10, "{sent} sent and {refused} refused");
+    }
 }
 
 #[test]

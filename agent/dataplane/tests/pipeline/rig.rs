@@ -1,5 +1,6 @@
 //! Every build of the pipeline side by side.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use fulmar_wire::UnixTime;
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
 
+use crate::bursts::{self, Echo};
 use crate::draft::Draft;
 use crate::fixture::NOW;
 
@@ -42,10 +44,11 @@ pub struct Taken {
     pub stamp: [u8; 32],
 }
 
-/// One router in three builds, on a virtual clock. Whatever it is asked, they must agree.
+/// One router in three builds, on a virtual clock. Whatever it is asked, they must agree, and so must bursts.
 pub struct Rig {
     pub now: UnixTime,
     tracers: [Tracer; 3],
+    echo: RefCell<Echo>,
     ledger: Ledger,
 }
 
@@ -57,13 +60,14 @@ impl Rig {
         sched_setaffinity(Pid::from_raw(0), &cpu).unwrap();
 
         let load = |build| Tracer::new(build, settings.clone(), NOW).unwrap_or_else(|error| panic!("{error}"));
-        Self { now: NOW, tracers: BUILDS.map(load), ledger: Ledger::new() }
+        Self { now: NOW, tracers: BUILDS.map(load), echo: Echo::new(&settings).into(), ledger: Ledger::new() }
     }
 
     /// Takes other settings and drains the meters. The caches stay.
     pub fn reset(&mut self, settings: Settings, now: UnixTime) {
         self.now = now;
-        self.tracers.iter_mut().for_each(|tracer| tracer.reset(settings.clone(), now).unwrap());
+        let tracers = self.tracers.iter_mut().chain(self.echo.get_mut().caught_up());
+        tracers.for_each(|tracer| tracer.reset(settings.clone(), now).unwrap());
     }
 
     pub fn wait(&mut self, time: Duration) {
@@ -75,6 +79,7 @@ impl Rig {
         let [xdp, native, portable] = self.tracers.each_mut().map(|tracer| tracer.run(frame, self.now).unwrap());
         assert!(xdp == native, "XDP and native differ on {frame:02x?}:\n{xdp:02x?}\n{native:02x?}");
         assert!(native == portable, "the two AES differ on {frame:02x?}:\n{native:02x?}\n{portable:02x?}");
+        self.echo.get_mut().expect(frame, self.now, &xdp);
         self.record(&xdp.verdict);
         xdp
     }
@@ -102,13 +107,18 @@ impl Rig {
     /// Takes the witness's records.
     #[track_caller]
     pub fn records(&self) -> Vec<Taken> {
-        self.agreed(|tracer| {
+        let take = |tracer: &Tracer| {
             let mut all = Vec::new();
             tracer.tables().drain_records(|&Record { verdict, packet, request, stamp }| {
                 all.push(Taken { verdict, packet: packet.to_vec(), request, stamp });
             });
             all
-        })
+        };
+        let records = self.agreed(take);
+        for tracer in self.echo.borrow_mut().caught_up() {
+            assert!(take(tracer) == records, "bursts left other records");
+        }
+        records
     }
 
     #[track_caller]
@@ -127,7 +137,8 @@ impl Rig {
     /// Holds each build's counters to the verdicts so far.
     #[track_caller]
     pub fn audit(&self, context: &str) {
-        for (build, tracer) in BUILDS.iter().zip(&self.tracers) {
+        let mut echo = self.echo.borrow_mut();
+        for (build, tracer) in BUILDS.iter().zip(&self.tracers).chain(bursts::BUILDS.iter().zip(&*echo.caught_up())) {
             let mut counted = Ledger::new();
             for slot in tracer.snapshot().links().map(|(slot, _)| slot).chain([Slot::NONE]) {
                 let counts = counts(&tracer.tables().counters(slot).unwrap());

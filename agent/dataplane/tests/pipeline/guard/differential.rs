@@ -1,9 +1,11 @@
 //! Seeded mutations. The rig holds the builds to each other, and another parser says what the kernel would deliver.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use etherparse::{NetSlice, SlicedPacket, TransportSlice};
-use fulmar_dataplane::guard::Action;
+use fulmar_dataplane::clock::WallOffset;
+use fulmar_dataplane::guard::{Action, Native};
 use rand::rngs::Xoshiro256PlusPlus as Random;
 use rand::{RngExt, SeedableRng};
 
@@ -57,4 +59,34 @@ fn no_mutation_reaches_the_service_with_another_source_or_payload() {
     }
     let expected = ["verified", "other", "bad_tag", "bad_payload", "malformed", "hidden", "unsigned_dropped", "stale"];
     assert!(reasons.is_superset(&expected.into()), "{reasons:?}");
+}
+
+#[test]
+fn a_burst_ends_as_its_frames_do_one_by_one() {
+    let mut settings = settings(|_| {});
+    settings.wall_offset = WallOffset::between(Duration::ZERO, NOW);
+    let [mut single, mut bursts] = [(); 2].map(|()| Native::new(CAPACITY, &settings, &[]).unwrap());
+    let (mut random, mut reasons) = (Random::seed_from_u64(7), BTreeSet::new());
+    for len in 1..=70 {
+        let mut frames = Vec::from_iter((0..len).map(|_| {
+            let mut frame = Message::new(FAMILIES[random.random_range(0..4) / 3])
+                .later(random.random_range(0..3000))
+                .with(|message| message.trailer.covered = random.random_range(0..4) == 0)
+                .signed();
+            if random.random_range(0..3) == 0 {
+                let at = random.random_range(12..frame.len());
+                frame[at] ^= 1 << random.random_range(0..8);
+            }
+            frame
+        }));
+        let mut originals = frames.clone().into_iter();
+        bursts.process_burst(Duration::ZERO, &mut frames, |action, reason, frame| {
+            let mut original = originals.next().unwrap();
+            assert_eq!((action, frame), single.process(Duration::ZERO, &mut original));
+            assert_eq!(reason, single.reason());
+            reasons.extend(reason.map(|reason| reason.name()));
+        });
+        assert_eq!(originals.len(), 0);
+    }
+    assert!(reasons.is_superset(&["verified", "replay", "bad_tag", "stale", "malformed"].into()), "{reasons:?}");
 }

@@ -100,3 +100,18 @@ fn outcomes(rig: &Rig, ingress: u16) -> Vec<(&'static str, u64)> {
         witness::Outcome::all().map(|outcome| (outcome.name(), counters.witnessed(outcome))).collect()
     })
 }
+
+#[test]
+fn a_burst_of_mixed_notifications_gets_the_tags_records_and_checksums_of_single_ones() {
+    let mut rig = Rig::new(witness());
+    let egresses = [CHILD, CHILD_V6, CHILD_DOWN, CHILD_UNRESOLVED, CHILD_V6];
+    let lens = [16, 17, 300, 16, 512, 512, 0];
+    for index in 0..105 {
+        let draft = Draft::through([PARENT, PARENT_V6][index % 2], egresses[index % egresses.len()]);
+        rig.run(&Letter::new(draft.clone(), lens[index % lens.len()]).sealed().frame());
+        if index % 4 == 0 {
+            rig.run(&draft.frame());
+        }
+    }
+    assert_eq!(rig.records().len(), 105);
+}

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use fulmar_dataplane::bench::{FRAME_LEN, Frame};
 use fulmar_dataplane::clock::{self, WallOffset};
 use fulmar_dataplane::guard::{Capacity, Counters, DryRun, Native, Reason, Service, Settings, Unsigned};
-use fulmar_dataplane::trace;
+use fulmar_dataplane::{BURST, trace};
 use fulmar_wire::drkey::{Epoch, Protocol, SecretValue};
 use fulmar_wire::trailer::Trailer;
 use fulmar_wire::{IsdAs, MasterKey, UnixTime};
@@ -62,7 +62,9 @@ fn measure_row(sources: u32, settings: &Settings, secret: &SecretValue) -> anyho
         };
         xdp_costs.push(xdp.cost(&frames, set_clock)?);
         let empty = time(&frames, |_| {});
-        native_costs.push(time(&frames, |frame| _ = black_box(native.process(now, frame))) - empty);
+        native_costs.push(
+            time(&frames, |burst| native.process_burst(now, burst, |action, _, _| _ = black_box(action))) - empty,
+        );
     }
     check_counters(&xdp.tables().counters()?.services[0].1, sources).context("xdp")?;
     check_counters(&native.counters(), sources).context("native")?;
@@ -79,10 +81,13 @@ fn frame(secret: &SecretValue, packet: u32, source: u32) -> Option<Frame> {
     trace::frame((client, 40_000).into(), SERVER, &[&PAYLOAD[..], &trailer].concat())?.try_into().ok()
 }
 
-fn time(frames: &[Frame], mut process: impl FnMut(&mut Frame)) -> f64 {
+fn time(frames: &[Frame], mut process: impl FnMut(&mut [Frame])) -> f64 {
+    let mut buffers = [[0; FRAME_LEN]; BURST];
     let start = Instant::now();
-    for frame in frames {
-        process(black_box(&mut { *frame }));
+    for burst in frames.chunks(BURST) {
+        let buffers = &mut buffers[..burst.len()];
+        buffers.copy_from_slice(burst);
+        process(black_box(buffers));
     }
     start.elapsed().as_nanos() as f64 / frames.len() as f64
 }

@@ -1,6 +1,7 @@
 //! `fulmar bench`.
 
 mod guard;
+mod one_link;
 mod sender;
 mod witness;
 mod workload;
@@ -14,19 +15,22 @@ use fulmar_dataplane::bench::{NativeSubject, Subject, XdpSubject};
 use fulmar_dataplane::{Counters, xdp};
 use serde::Serialize;
 
+use self::one_link::OneLink;
 use self::sender::Sender;
 use self::workload::{Kind, Rig, Workload};
 use crate::output;
 
 const ROUNDS: usize = 31;
 const PACKETS_PER_ROUND: u32 = 100_000;
+const PACKETS: u64 = ROUNDS as u64 * PACKETS_PER_ROUND as u64;
 /// Of a row's packets, this share may hit a cache that it claims to miss, or the other way round.
 const STRAYS: f64 = 0.05;
 
+const RESERVED: Workload = Workload { kind: Kind::Reserved, flows: 1000, paths: 1000, misses: false };
 /// The rows of the speed table. A row that must miss goes round more paths and reservations than the caches hold.
 const ROWS: [(&str, Workload); 4] = [
     ("scion", Workload { kind: Kind::Plain, flows: 1000, paths: 1000, misses: false }),
-    ("reserved", Workload { kind: Kind::Reserved, flows: 1000, paths: 1000, misses: false }),
+    ("reserved", RESERVED),
     ("reserved_miss", Workload { kind: Kind::Reserved, flows: 32_768, paths: 32_768, misses: true }),
     ("forged", Workload { kind: Kind::Forged, flows: 1000, paths: 1000, misses: true }),
 ];
@@ -52,6 +56,7 @@ struct Report {
     scaling: Scaling,
     guard_sources: Vec<guard::Row>,
     sender: Sender,
+    one_link: Option<OneLink>,
     map_bytes: u64,
     verified_instructions: u32,
 }
@@ -84,6 +89,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         report.native.insert("guard", new_hosts.native);
     }
     report.sender = sender::measure(rig.now).context("sender")?;
+    report.one_link = one_link::measure(&rig, RESERVED).context("one link")?;
     if args.json {
         return output::json(&report);
     }
@@ -96,6 +102,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         ["PACKET", "XDP", "NATIVE"],
         rows.chain([row(format!("{} reservations", SCALING.flows), xdp, native)]).chain(guarded),
     )?;
+    if let Some(OneLink { one_worker, two_workers, two_routers }) = report.one_link {
+        writeln!(
+            io::stdout(),
+            "\nIn memory, one worker forwards {one_worker} Mpps of reserved packets, two on one link {two_workers}, \
+             and two routers {two_routers}."
+        )?;
+    }
     let Report { sender, map_bytes, verified_instructions, .. } = report;
     Ok(writeln!(
         io::stdout(),
@@ -112,7 +125,15 @@ fn measure_both(rig: &Rig, workload: Workload, report: &mut Report) -> anyhow::R
     let mut xdp = XdpSubject::new(rig.settings(), rig.now, &frames)?;
     (report.map_bytes, report.verified_instructions) = (xdp.map_bytes(), xdp.verified_instructions()?);
     let mut native = NativeSubject::new(rig.settings(), rig.now, &frames)?;
-    Ok((measure(&mut xdp, workload).context("xdp")?, measure(&mut native, workload).context("native")?))
+    let xdp_cost = measure(&mut xdp, workload).context("xdp")?;
+    // Native bursts compute every MAC, and have no caches to miss.
+    check_misses(&counters(&xdp)?, workload).context("xdp")?;
+    Ok((xdp_cost, measure(&mut native, workload).context("native")?))
+}
+
+fn counters(subject: &impl Subject) -> anyhow::Result<Counters> {
+    let slot = subject.tables().snapshot().slot(workload::INGRESS).context("the rig has no ingress link")?;
+    Ok(subject.tables().counters(slot)?)
 }
 
 /// The median over rounds that alternate with the empty harness, in ns a packet.
@@ -123,8 +144,10 @@ fn measure(subject: &mut impl Subject, workload: Workload) -> anyhow::Result<f64
         let empty = subject.time(PACKETS_PER_ROUND, false)?;
         costs.push(per_packet(subject.time(PACKETS_PER_ROUND, true)?) - per_packet(empty));
     }
-    let slot = subject.tables().snapshot().slot(workload::INGRESS).context("the rig has no ingress link")?;
-    check_counters(&subject.tables().counters(slot)?, workload)?;
+    // A figure counts only if the packets took the way that its row claims.
+    let reason = workload.kind.reason();
+    let counted = counters(subject)?.reason(reason);
+    ensure!(counted == PACKETS, "only {counted} of {PACKETS} packets ended as {reason}");
     Ok(median(costs))
 }
 
@@ -134,17 +157,13 @@ fn median(mut costs: Vec<f64>) -> f64 {
     (costs[costs.len() / 2] * 10.0).round() / 10.0
 }
 
-/// A figure counts only if the packets took the way that its row claims.
-fn check_counters(counters: &Counters, workload: Workload) -> anyhow::Result<()> {
-    let (packets, reason) = (ROUNDS as u64 * u64::from(PACKETS_PER_ROUND), workload.kind.reason());
-    let counted = counters.reason(reason);
-    ensure!(counted == packets, "only {counted} of {packets} packets ended as {reason}");
+fn check_misses(counters: &Counters, workload: Workload) -> anyhow::Result<()> {
     for (cache, misses, claimed) in [
         ("hop", counters.hop_misses(), workload.misses && workload.paths == workload.flows),
         ("key", counters.key_misses(), workload.misses && workload.kind != Kind::Plain),
     ] {
-        let share = misses as f64 / packets as f64;
-        ensure!((share - f64::from(claimed)).abs() <= STRAYS, "{misses} of {packets} packets missed the {cache} cache");
+        let share = misses as f64 / PACKETS as f64;
+        ensure!((share - f64::from(claimed)).abs() <= STRAYS, "{misses} of {PACKETS} packets missed the {cache} cache");
     }
     Ok(())
 }

@@ -9,8 +9,8 @@ use fulmar_dataplane::{Reason, Settings};
 use fulmar_wire::drkey::HostKey;
 use fulmar_wire::signet::{ChainKey, Message, Notification};
 
-use super::workload::{self, INGRESS, Rig};
-use super::{ROUNDS, median};
+use super::workload::{self, Rig};
+use super::{ROUNDS, counters, median};
 
 const PATHS: u32 = 1000;
 /// The records of this many packets fit the first half of the queue, which is emptied between batches.
@@ -67,8 +67,7 @@ fn time(subject: &mut impl Subject) -> anyhow::Result<f64> {
     }
 
     let packets = ROUNDS as u64 * u64::from(BATCH * BATCHES_PER_ROUND);
-    let slot = subject.tables().snapshot().slot(INGRESS).context("the rig has no ingress link")?;
-    let counters = subject.tables().counters(slot)?;
+    let counters = counters(subject)?;
     for (what, count) in [
         ("were forwarded", counters.reason(Reason::BEST_EFFORT)),
         ("were stamped", counters.witnessed(Outcome::STAMPED)),
