@@ -104,6 +104,11 @@ impl Router {
         &mut self.program.ebpf
     }
 
+    /// The mode that the devices run in, or that will be tried first.
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
     /// The devices that run the program, by index.
     pub fn attached(&self) -> &BTreeMap<u32, Attachment> {
         &self.attached

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use fulmar_dataplane::engine::{Report, afxdp, dpdk};
 use fulmar_piskes::guard;
 use fulmar_wire::{Bandwidth, UnixTime};
 use serde::Deserialize;
@@ -142,7 +143,8 @@ fn print_counts(heading: &str, counts: BTreeMap<String, u64>) -> io::Result<()> 
 fn print_router(status: Status) -> anyhow::Result<()> {
     let mut out = io::stdout();
     let devices: Vec<_> = status.devices.iter().map(|device| format!("{} ({})", device.name, device.mode)).collect();
-    let devices = if devices.is_empty() { "UDP sockets alone".to_owned() } else { devices.join(", ") };
+    let without_xdp = if status.dpdk.is_some() { "DPDK" } else { "UDP sockets alone" };
+    let devices = if devices.is_empty() { without_xdp.to_owned() } else { devices.join(", ") };
     writeln!(out, "{} of {}, on {devices}\n", status.id, status.isd_as)?;
     output::table(
         ["LINK", "REMOTE", "STATE", "BFD", "RATE", "RECEIVED", "PRIORITY", "BEST EFFORT", "DEMOTED", "REFUSED"],
@@ -150,6 +152,8 @@ fn print_router(status: Status) -> anyhow::Result<()> {
     )?;
     print_counts("REASON", status.reasons)?;
     print_counts("IN THE AGENT", status.slow_path)?;
+    status.afxdp.map_or(Ok(()), print_afxdp)?;
+    status.dpdk.map_or(Ok(()), print_dpdk)?;
     if let Some(error) = status.reloads.last_error {
         writeln!(out, "\nThe last reload was refused: {error}")?;
     }
@@ -157,6 +161,41 @@ fn print_router(status: Status) -> anyhow::Result<()> {
         writeln!(out, "\nThe kernel refused to send {} packets.", status.send_errors)?;
     }
     Ok(())
+}
+
+fn print_afxdp(status: afxdp::Status) -> io::Result<()> {
+    if let Some(trouble) = status.trouble {
+        return writeln!(io::stdout(), "\nXDP FORWARDS IN PLACE OF AF_XDP: {trouble}");
+    }
+    writeln!(io::stdout())?;
+    let rows = status.queues.into_iter().map(|queue| {
+        let mode = if queue.mode == afxdp::Mode::ZeroCopy { "zero-copy" } else { "copy" };
+        [queue.device, queue.queue.to_string(), mode.to_owned(), queue.cpu.to_string(), queue.dropped.to_string()]
+    });
+    output::table(["AF_XDP", "QUEUE", "MODE", "CPU", "DROPPED"], rows)?;
+    print_workers(&status.report)
+}
+
+fn print_dpdk(status: dpdk::Status) -> io::Result<()> {
+    writeln!(io::stdout())?;
+    let rows = status.ports.into_iter().map(|port| {
+        let [queues, missed, refused] = [port.queues.into(), port.missed, port.refused].map(|n| n.to_string());
+        [port.name, port.driver, if port.up { "up" } else { "down" }.to_owned(), queues, missed, refused]
+    });
+    output::table(["PORT", "DRIVER", "LINK", "QUEUES", "MISSED", "REFUSED"], rows)?;
+    print_workers(&status.report)
+}
+
+fn print_workers(Report { received, sent, unsent, buffers, .. }: &Report) -> io::Result<()> {
+    writeln!(
+        io::stdout(),
+        "\nThe workers received {received} frames, sent {sent}, and lost {unsent} to a full device.\n\
+         Of {} buffers, {} are free, {} receiving and {} sending.",
+        buffers.total,
+        buffers.free,
+        buffers.receiving,
+        buffers.sending
+    )
 }
 
 fn row(link: &LinkStatus) -> [String; 10] {

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
-use fulmar_dataplane::xdp::ModeChoice;
+use fulmar_dataplane::engine::afxdp;
+use fulmar_dataplane::xdp::{ModeChoice, Spread};
 use fulmar_dataplane::{Policy, Shaping};
 use fulmar_router::bfd::Timing;
 use fulmar_router::topology::BfdOptions;
@@ -36,9 +37,12 @@ pub struct Config {
     pub links: BTreeMap<InterfaceId, LinkConfig>,
     pub hummingbird: Hummingbird,
     pub xdp: Xdp,
+    pub afxdp: afxdp::Config,
     pub agent: Agent,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chain: Option<fulmar_chain::Config>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dpdk: Option<fulmar_dataplane::engine::dpdk::Config>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gateway: Option<fulmar_gateway::Config>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -226,11 +230,12 @@ impl Default for Hummingbird {
 pub struct Xdp {
     pub mode: ModeChoice,
     pub pin_dir: PathBuf,
+    pub spread: Spread,
 }
 
 impl Default for Xdp {
     fn default() -> Self {
-        Self { mode: ModeChoice::default(), pin_dir: "/sys/fs/bpf/fulmar".into() }
+        Self { mode: ModeChoice::default(), pin_dir: "/sys/fs/bpf/fulmar".into(), spread: Spread::default() }
     }
 }
 
@@ -258,6 +263,7 @@ impl Config {
         [&mut self.general.config_dir, &mut self.xdp.pin_dir, &mut self.agent.state_dir]
             .into_iter()
             .chain(&mut self.agent.runtime_dir)
+            .chain(self.dpdk.iter_mut().flat_map(|dpdk| &mut dpdk.library))
             .chain(self.chain.iter_mut().flat_map(fulmar_chain::Config::paths_mut))
             .chain(self.issuer.iter_mut().flat_map(fulmar_hummingbird::selling::Config::paths_mut))
             .chain(self.notifier.iter_mut().flat_map(fulmar_signet::notifier::Config::paths_mut))
@@ -300,9 +306,11 @@ impl Config {
             !routes || !general.id.is_empty(),
             "general.id is missing; set it to this router's name in topology.json"
         );
+        self.dpdk.iter().try_for_each(|dpdk| dpdk.validate().map_err(anyhow::Error::msg))?;
         self.gateway.iter().try_for_each(fulmar_gateway::Config::validate)?;
         self.chain.iter().try_for_each(fulmar_chain::Config::validate)?;
         self.keys.iter().try_for_each(fulmar_piskes::client::KeysConfig::validate)?;
+        self.afxdp.validate().map_err(anyhow::Error::msg)?;
         within("the length of general.id", general.id.len(), 0..=MAX_ID_LEN)?;
 
         for (key, address) in [("metrics.prometheus", &self.metrics.prometheus), ("api.addr", &self.api.addr)] {

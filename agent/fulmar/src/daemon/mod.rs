@@ -37,8 +37,24 @@ const SETTLE: Duration = Duration::from_millis(10);
 pub enum Engine {
     /// In the kernel, on the devices that the links use
     Xdp,
+    /// In pinned workers with hardware AES, over AF_XDP sockets, with XDP to fall back on
+    Afxdp,
+    /// In pinned workers with hardware AES, on ports that DPDK drives; needs `make dpdk`
+    Dpdk,
     /// Over UDP sockets, with no privilege: for loopback topologies and containers
     Socket,
+}
+
+impl Engine {
+    /// Whether the XDP program runs on the links' devices.
+    fn uses_xdp(self) -> bool {
+        matches!(self, Self::Xdp | Self::Afxdp)
+    }
+
+    /// Whether it forwards Ethernet frames itself, and admits the kernel's traffic in a tc filter.
+    fn forwards_frames(self) -> bool {
+        self != Self::Socket
+    }
 }
 
 /// What the command line says about how to run.
@@ -57,8 +73,8 @@ pub async fn run(roles: Roles, options: Options) -> anyhow::Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let log = LogControl::start(&roles.config.log);
-    let uses_xdp = roles.router.is_some() && options.engine == Engine::Xdp;
-    if uses_xdp {
+    let uses_xdp = roles.router.is_some() && options.engine.uses_xdp();
+    if roles.router.is_some() && options.engine.forwards_frames() {
         xdp::check_privileges()?;
     }
     if options.scmp_zero_key {

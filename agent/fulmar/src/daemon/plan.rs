@@ -14,7 +14,7 @@ use fulmar_router::next_hops::{self, WantedHosts};
 use fulmar_router::slow_path::{Authentication, Profile};
 use fulmar_wire::UnixTime;
 
-use super::{Engine, Options};
+use super::Options;
 use crate::config::Setup;
 
 const DEFAULT_SOCKET_BUFFER: usize = 4 << 20;
@@ -55,9 +55,12 @@ impl Plan {
             ("router.num_processors", old.router.num_processors == new.router.num_processors),
             ("router.receive_buffer_size", old.router.receive_buffer_size == new.router.receive_buffer_size),
             ("router.send_buffer_size", old.router.send_buffer_size == new.router.send_buffer_size),
+            ("[dpdk]", old.dpdk == new.dpdk),
             ("[gateway]", old.gateway == new.gateway),
             ("xdp.mode", old.xdp.mode == new.xdp.mode),
+            ("xdp.spread", old.xdp.spread == new.xdp.spread),
             ("xdp.pin_dir", old.xdp.pin_dir == new.xdp.pin_dir),
+            ("[afxdp]", old.afxdp == new.afxdp),
             ("agent.runtime_dir", old.agent.runtime_dir == new.agent.runtime_dir),
         ] {
             ensure!(same, "{key} has changed, which takes a restart");
@@ -90,7 +93,7 @@ impl Plan {
     /// The settings, with what the kernel says about devices and neighbours.
     pub async fn resolve(&self, kernel: &mut Kernel, hosts: &WantedHosts) -> Settings {
         let mut settings = self.settings.clone();
-        next_hops::resolve_links(kernel, &mut settings.links, self.options.engine == Engine::Xdp).await;
+        next_hops::resolve_links(kernel, &mut settings.links, self.options.engine.forwards_frames()).await;
         settings.hosts = next_hops::resolve_hosts(kernel, &settings.links, hosts).await;
         settings
     }
@@ -102,7 +105,7 @@ impl Plan {
         let options = SocketOptions {
             receive_buffer: or_default(router.receive_buffer_size),
             send_buffer: or_default(router.send_buffer_size),
-            beside_xdp: self.options.engine == Engine::Xdp,
+            beside_xdp: self.options.engine.forwards_frames(),
         };
         Ok(open.rebind(&self.settings.links, options)?)
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
-use fulmar_dataplane::kernel::Kernel;
+use fulmar_dataplane::engine::afxdp::{self, AfXdp};
+use fulmar_dataplane::engine::dpdk::Dpdk;
+use fulmar_dataplane::kernel::{Device, Kernel};
 use fulmar_dataplane::udp::Sockets;
 use fulmar_dataplane::worker::{Handler, Workers};
 use fulmar_dataplane::{Link, LinkId, Settings, Tables, xdp};
@@ -28,6 +30,8 @@ pub struct Router {
     plan: Plan,
     kernel: Kernel,
     hosts: Arc<WantedHosts>,
+    afxdp: Option<AfXdp>,
+    dpdk: Option<Dpdk>,
     xdp: Option<xdp::Router>,
     observed: Arc<Observed>,
 }
@@ -52,10 +56,28 @@ impl Router {
         settings.links.iter_mut().for_each(|link| link.up &= !plan.peers.contains_key(&link.id));
         services.values().for_each(|service| service.equip(&mut settings, plan.now()));
 
+        let (mut afxdp, mut dpdk, mut inboxes) = (None, None, None);
         let (tables, mut xdp, data_threads) = match options.engine {
             Engine::Xdp => {
-                let xdp = xdp::Router::load(settings, plan.now(), instance.pins(), plan.setup.config.xdp.mode)?;
+                let config = &plan.setup.config.xdp;
+                let extras = xdp::Extras { spread: config.spread, ..Default::default() };
+                let xdp = xdp::Router::load_with(settings, plan.now(), instance.pins(), config.mode, extras)?;
                 (xdp.tables(), Some(xdp), 1)
+            }
+            Engine::Afxdp => {
+                let (config, devices) = (&plan.setup.config, devices_of(&settings, &kernel));
+                let cpus = afxdp::choose_cpus(&config.afxdp, &devices)?;
+                let extras = xdp::Extras { steering: true, workers: cpus.len() as u32, ..Default::default() };
+                let mut xdp = xdp::Router::load_with(settings, plan.now(), instance.pins(), config.xdp.mode, extras)?;
+                (afxdp, inboxes) = Some(AfXdp::start(&mut xdp, &config.afxdp, cpus, &devices)?).unzip();
+                (xdp.tables(), Some(xdp), 1)
+            }
+            Engine::Dpdk => {
+                instance.refuse_if_attached()?;
+                let config = plan.setup.config.dpdk.clone().unwrap_or_default();
+                let (engine, handed_over) = Dpdk::start(&config, &kernel, settings, plan.now())?;
+                inboxes = Some(handed_over);
+                (dpdk.insert(engine).tables(), None, 1)
             }
             Engine::Socket => {
                 instance.refuse_if_attached()?;
@@ -69,14 +91,14 @@ impl Router {
         let queues = xdp.as_mut().map(xdp::Router::take_queues).transpose()?;
         let bfd = Arc::new(Sessions::new(Arc::clone(&tables), plan.peers.clone()));
         let slow_path = Arc::new(SlowPath::new(Arc::clone(&hosts), Arc::clone(&bfd), plan.profile()));
-        let workers =
-            Workers::start(&tables, sockets, queues, data_threads, &(Arc::clone(&slow_path) as Arc<dyn Handler>))?;
+        let handler = Arc::clone(&slow_path) as Arc<dyn Handler>;
+        let workers = Workers::start_with(&tables, sockets, queues, inboxes, data_threads, &handler)?;
         let (engine, setup, reloads) = (options.engine, ArcSwap::new(Arc::clone(&plan.setup)), Default::default());
         let observed = Arc::new(Observed { engine, setup, tables, bfd, slow_path, workers, reloads, log, services });
         observed.services.values().try_for_each(|service| Arc::clone(service).join(&observed))?;
         http::serve(&observed)?;
 
-        let mut router = Self { plan, kernel, hosts, xdp, observed };
+        let mut router = Self { plan, kernel, hosts, afxdp, dpdk, xdp, observed };
         router.update().await?;
         router.observed.bfd.started();
         router.plan.record_keys();
@@ -136,11 +158,14 @@ impl Router {
 
     pub fn status(&self) -> anyhow::Result<Status> {
         let devices = self.xdp.iter().flat_map(|xdp| xdp.attached().values().cloned());
-        Ok(Status::new(&self.observed, devices.collect())?)
+        let afxdp = self.afxdp.as_ref().map(AfXdp::status).transpose()?;
+        let dpdk = self.dpdk.as_ref().map(Dpdk::status);
+        Ok(Status { afxdp, dpdk, ..Status::new(&self.observed, devices.collect())? })
     }
 
     fn publish(&self, mut settings: Settings) -> anyhow::Result<()> {
         let (sessions, before) = (self.observed.bfd.reports(), self.observed.tables.snapshot());
+        self.dpdk.iter().for_each(|dpdk| dpdk.confine(&mut settings));
         let was_up = |id: LinkId| before.slot(id).and_then(|slot| before.link(slot)).map(|link| link.up);
         for link in &mut settings.links {
             let cause =
@@ -157,10 +182,20 @@ impl Router {
     }
 
     fn attach(&mut self, settings: &Settings) -> anyhow::Result<()> {
-        let mut devices: Vec<_> = settings.links.iter().filter_map(|link| self.kernel.device(link.device?)).collect();
-        devices.sort_by_key(|device| device.index);
-        devices.dedup();
+        self.dpdk.iter_mut().try_for_each(|dpdk| dpdk.follow(settings))?;
+        let Some(xdp) = &mut self.xdp else { return Ok(()) };
+        let devices = devices_of(settings, &self.kernel);
         let shaped = settings.links.iter().filter_map(Link::shaped_device).collect();
-        Ok(self.xdp.as_mut().map_or(Ok(()), |xdp| xdp.attach(&devices, &shaped))?)
+        xdp.attach(&devices, &shaped)?;
+        self.afxdp.iter_mut().for_each(|afxdp| afxdp.follow(xdp, &devices));
+        Ok(())
     }
+}
+
+/// The devices that the links use, each once and in the order of their indices.
+fn devices_of<'a>(settings: &Settings, kernel: &'a Kernel) -> Vec<&'a Device> {
+    let mut devices: Vec<_> = settings.links.iter().filter_map(|link| kernel.device(link.device?)).collect();
+    devices.sort_by_key(|device| device.index);
+    devices.dedup();
+    devices
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
+use fulmar_dataplane::engine::{afxdp, dpdk};
 use fulmar_dataplane::xdp::{Attachment, XdpError};
 use fulmar_dataplane::{Counters, Link, LinkId, Reason, SizeClass, Slot};
 use fulmar_router::bfd;
@@ -29,6 +30,10 @@ pub struct Status {
     pub isd_as: IsdAs,
     pub engine: Engine,
     pub devices: Vec<Attachment>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub afxdp: Option<afxdp::Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dpdk: Option<dpdk::Status>,
     pub links: Vec<LinkStatus>,
     /// Of all packets, also those that arrived on no link.
     pub reasons: Reasons,
@@ -101,6 +106,8 @@ impl Status {
             isd_as: snapshot.settings().isd_as,
             engine: router.engine,
             devices,
+            afxdp: None,
+            dpdk: None,
             links,
             reasons,
             slow_path: outcomes.map(|(outcome, count)| (outcome.to_owned(), count)).collect(),

@@ -8,10 +8,11 @@ use fulmar_hummingbird::Standing;
 use fulmar_keys::MasterKeys;
 use toml::toml;
 
+use super::dpdk;
 use super::error::{Doing, Error};
 use super::inventory::Inventory;
 use super::layout::Layout;
-use crate::plan::{Plan, PlannedPath, ResIds, Sites, TRUST_FILE};
+use crate::plan::{Plan, PlannedPath, ResIds, Sites, TRUST_FILE, overlay};
 
 /// What a plan leaves to chance and to the clock.
 pub(super) struct Files {
@@ -65,7 +66,9 @@ impl Files {
                 agent.runtime_dir = runtime_dir
             };
             create_dir(&layout.runtime_dir(&node.name))?;
-            let config = plan.config(node, &self.sites, &site).to_string();
+            let mut config = dpdk::config(plan, node);
+            overlay(&mut config, &plan.config(node, &self.sites, &site));
+            let config = config.to_string();
             write(&layout.config(as_name, &node.name), &config)?;
             write(&layout.first_config(&node.name), &config)?;
         }

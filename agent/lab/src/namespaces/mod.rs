@@ -3,6 +3,7 @@
 //! No device of a lab lies in the machine's own namespace, and every file and mount lies in the lab's directory. So
 //! any number of labs can run side by side, and removing one leaves nothing.
 
+mod dpdk;
 mod error;
 mod files;
 mod interrupt;

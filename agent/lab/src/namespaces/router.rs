@@ -10,11 +10,11 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde::Deserialize;
 
-use super::Interrupt;
 use super::error::{Doing, Error};
 use super::layout::Layout;
 use super::netns::Netns;
 use super::process::{self, PATIENCE, POLL_INTERVAL};
+use super::{Interrupt, dpdk};
 use crate::network::{Engine, Name};
 
 /// The agent on a router of a lab, or on a host.
@@ -136,6 +136,9 @@ impl Router<'_> {
         let mut command = self.netns.command(fulmar)?;
         command.args(["run", "--config"]).arg(self.config);
         command.args(self.engine.iter().flat_map(|engine| ["--engine", engine.as_str()]));
+        if self.engine == Some(Engine::Dpdk) {
+            command.envs(dpdk::environment(&self.layout.runtime_dir(self.name), &self.layout.pins()));
+        }
         process::detach(&mut command, &self.log(), &self.layout.pid_file(self.name))
             .doing(format_args!("start router {}", self.name))
     }

@@ -16,8 +16,8 @@ use ipnet::IpNet;
 
 use super::error::Error;
 use super::netns::Netns;
-use super::{Interrupt, Lab};
-use crate::network::{End, Link, Name};
+use super::{Interrupt, Lab, dpdk};
+use crate::network::{End, Engine, Link, Name};
 use crate::plan::Plan;
 
 const BRIDGE: &str = "bridge";
@@ -89,6 +89,10 @@ fn build_lan(lab: &Lab, plan: &Plan, as_index: usize) -> Result<(), Error> {
         if node.is_router {
             port.accept_redirects()?;
         }
+        if node.is_router && plan.network().engine(&node.name) == Engine::Dpdk {
+            dpdk::prepare_peer(&port)?;
+            dpdk::put_behind_tap(&nic, this.mtu)?;
+        }
         nic.bring_up(node.address)?;
     }
     Ok(())
@@ -98,6 +102,7 @@ fn build_link(lab: &Lab, plan: &Plan, link_index: usize) -> Result<(), Error> {
     let link = &plan.network().links()[link_index];
     let routers = link.ends.each_ref().map(|end| lab.netns(end.router.as_str()));
     let nics = [0, 1].map(|side| Device { netns: &routers[side], name: format!("ext{}", link.ends[side].interface) });
+    let on_dpdk = link.ends.each_ref().map(|end| plan.network().engine(&end.router) == Engine::Dpdk);
     if let Some(rate) = link.rate {
         // A redirected frame skips the router's own qdisc, so the queue has to be one hop further on.
         let wire = create_switch(lab, &wire_name(link))?;
@@ -107,12 +112,17 @@ fn build_link(lab: &Lab, plan: &Plan, link_index: usize) -> Result<(), Error> {
             port.limit(rate)?;
             port.join_bridge()?;
             port.accept_redirects()?;
+            if on_dpdk[side] {
+                dpdk::prepare_peer(&port)?;
+            }
         }
     } else {
         nics[0].connect(&nics[1], link.mtu)?;
         // A router in generic mode, or none at all, would not take what its neighbour redirects.
         nics.iter().try_for_each(Device::accept_redirects)?;
+        (0..2).filter(|&side| on_dpdk[side]).try_for_each(|side| dpdk::prepare_peer(&nics[1 - side]))?;
     }
+    (0..2).filter(|&side| on_dpdk[side]).try_for_each(|side| dpdk::put_behind_tap(&nics[side], link.mtu))?;
     nics.iter().enumerate().try_for_each(|(side, nic)| nic.bring_up(plan.link_address(link_index, side)))
 }
 

@@ -100,7 +100,7 @@ pub(super) fn nested(key: &str, table: Table) -> Table {
 }
 
 /// Merges tables key by key; any other value of `upper` replaces that of `lower`.
-pub(super) fn overlay(lower: &mut Table, upper: &Table) {
+pub(crate) fn overlay(lower: &mut Table, upper: &Table) {
     for (key, value) in upper {
         match (lower.get_mut(key), value) {
             (Some(toml::Value::Table(lower)), toml::Value::Table(upper)) => overlay(lower, upper),

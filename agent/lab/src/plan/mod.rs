@@ -21,6 +21,7 @@ use crate::network::{Crossing, Name, Network};
 
 pub use addresses::{INTERNAL_PORT, LINK_PORT};
 pub use config::SECRET_PERIOD;
+pub(crate) use config::overlay;
 pub use error::Error;
 pub use gateway::TRUST_FILE;
 pub use keys::root_file;
