@@ -87,7 +87,7 @@ hex_address() {
 }
 
 # forge FROM TO WITNESS COUNT PAYLOAD: sends that many copies of a notification, given in hex, through a witness. Its
-# request has the right time and a wrong tag.
+# request has the right time and a wrong tag. The copies stay in forged.WITNESS.
 forge() {
 	local path from to hops udp sum=0 option packet i file=forged.$BASHPID
 	path=$(path_through "$1" "$3") && from=$(hex_address "$1") && to=$(hex_address "$2") || return
@@ -100,5 +100,6 @@ forge() {
 	hops+=$(jq --raw-output .path "$path")
 	printf -v packet '00000001c8%02x%04x01000000%s' $((3 + ${#hops} / 8)) $(((${#option} + ${#udp}) / 2)) "$hops$option$udp"
 	yes "${packet^^}" | head -n "$4" | basenc --base16 --decode >"$file"
-	on "$1" socat -u -b $((${#packet} / 2)) "OPEN:$file" "UDP-SENDTO:$(jq --raw-output .next_hop "$path")"
+	on "$1" socat -u -b $((${#packet} / 2)) "OPEN:$file" "UDP-SENDTO:$(jq --raw-output .next_hop "$path")" || return
+	mv "$file" "forged.$3"
 }
