@@ -44,23 +44,37 @@ def pipeline: {
   verified_instructions: .[0].verified_instructions
 };
 
-def runs($contender): map(select(.contender == $contender and .flows == 1000));
+def runs($contender): map(select(.contender == $contender and .flows == 1000 and .bytes == 172));
 
 # The median, over the rounds, of one contender's figure divided by another's.
 def ratio($over; $under; figure):
   [runs($over), runs($under)] | transpose | map(select(all) | (.[0] | figure) / (.[1] | figure)) | median;
+
+def ratios(targets): [
+  targets as [$contender, $peer, $target]
+  | {$contender, $peer, rate: (ratio($contender; $peer; .pps) | at_least($target)),
+     rate_per_cpu: ratio($peer; $contender; .cpu_ns)}
+];
 
 def rig: {
   contenders: (group_by([.contender, .flows]) | map(
     (.[0] | {contender, flows, packets})
     + {pps: (map(.pps) | median), cpu_ns: (map(.cpu_ns) | median), cores: (map(.cores) | median)}
   )),
-  ratios: [
-    (["xdp", "upstream", 5], ["xdp", "redirect", 0.5], ["socket", "upstream", 1.5]) as [$contender, $peer, $target]
-    | {$contender, $peer, rate: (ratio($contender; $peer; .pps) | at_least($target)),
-       rate_per_cpu: ratio($peer; $contender; .cpu_ns)}
-  ],
+  ratios: ratios(["xdp", "upstream", 5], ["xdp", "redirect", 0.5], ["socket", "upstream", 1.5]),
   agent_bytes: (map(.agent_bytes) | max | at_most(50e6))
+};
+
+# Gbit/s count whole frames. A reserved packet of the rig has 150 bytes of headers.
+def engines: {
+  contenders: (group_by(.contender) | map(.[0].contender as $contender | (runs($contender) | {
+    $contender, packets: .[0].packets, pps: (map(.pps) | median), delay_us: (map(.delay_us) | median)
+  }) + {
+    payloads: (map(select(.bytes > 172)) | group_by(.bytes) | map({
+      payload: (.[0].bytes - 150), bps: (map(.pps * .bytes * 8) | median)
+    }))
+  })),
+  ratios: ratios(["afxdp", "bare_afxdp", 0.8], ["afxdp", "upstream", 4], ["dpdk", "testpmd", 0.8])
 };
 
 {
@@ -68,6 +82,7 @@ def rig: {
   machine: {$cpu, $cpus, $kernel},
   pipeline: ($pipeline | if . == [] then null else pipeline end),
   end_to_end: ($rig | if runs("upstream") == [] then null else rig end),
+  engines: ($engines | if runs("upstream") == [] then null else engines end),
   flood: $flood[0],
   gateway: $gateway[0],
   guard: $guard[0],

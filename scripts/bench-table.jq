@@ -27,16 +27,27 @@ def pipeline:
       (.map_bytes | "\(.value / 1e6 | fixed(1)) MB", verdict)
     ] | row);
 
+def ratios:
+  (["", "rate", "per CPU", "target"] | row),
+  (.ratios[] | [
+    "\(.contender) against \(.peer)", (.rate.value, .rate_per_cpu | "\(fixed(2))x"), (.rate | ">= \(.at_least)x", verdict)
+  ] | row);
+
 def end_to_end:
   "", "End to end over veth, 172-byte frames",
   (["", "flows", "kpps", "CPU ns", "cores"] | row),
   (.contenders[] | ["\(.contender), \(.packets) packets", .flows, (.pps / 1e3, .cpu_ns | round), (.cores | fixed(1))] | row),
-  (["", "rate", "per CPU", "target"] | row),
-  (.ratios[] | [
-    "\(.contender) against \(.peer)", (.rate.value, .rate_per_cpu | "\(fixed(2))x"), (.rate | ">= \(.at_least)x", verdict)
-  ] | row),
+  ratios,
   (.agent_bytes | megabytes("agent, peak resident")),
   "  The generator shares XDP's one core and is the limit of the bare redirect. CPU time is the whole machine's.";
+
+def engines:
+  "", "Engines over veth, in copy mode. Mpps and delay with 172-byte frames, and Gbit/s by payload",
+  (["", "Mpps", "idle delay", "100 B", "500 B", "1,500 B"] | row),
+  (.contenders[] | [
+    "\(.contender), \(.packets) packets", (.pps / 1e6 | fixed(3)), "\(.delay_us | fixed(1)) us", (.payloads[].bps / 1e9 | fixed(2))
+  ] | row),
+  ratios;
 
 def checks($title):
   def shown: if . == null then "none" elif . >= 1e6 then "\(. / 1e6 | fixed(1))M" elif . == floor then . else fixed(4) end;
@@ -50,6 +61,7 @@ def checks($title):
 (.machine | "\(.cpu), \(.cpus) CPUs, Linux \(.kernel)"),
 (.pipeline | values | pipeline),
 (.end_to_end | values | end_to_end),
+(.engines | values | engines),
 (.flood | values | checks("Under a flood")),
 (.gateway | values | checks("Ordinary programs")),
 (.guard | values | checks("Signer and guard")),
