@@ -18,6 +18,11 @@ die() {
 
 as_root() { "$repo/scripts/as-root" "$@"; }
 
+run_bats() {
+	say "bats"
+	as_root bats --tap --timing --print-output-on-failure "$@" </dev/null | "$repo/scripts/tally"
+}
+
 have() { command -v "$1" >/dev/null; }
 
 # at_least VERSION MINIMUM

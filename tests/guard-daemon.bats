@@ -123,7 +123,7 @@ end_traffic() {
 
 start_router() {
 	printf 'general.id = "br"\nxdp.pin_dir = "/sys/fs/bpf/server"\nagent = {state_dir = "router", runtime_dir = "router"}\n' >router.toml
-	start server router fulmar run --config router.toml
+	start server router fulmar run --config router.toml --engine "${FULMAR_ENGINE:-xdp}"
 	eventually router_sees_its_port
 }
 
