@@ -31,6 +31,19 @@ pub enum AfXdpError {
         /// Why not.
         cause: &'static str,
     },
+    /// Jumbo frames would be lost.
+    #[error(
+        "{device} has an MTU of {mtu}, and before Linux 6.3 a driver's XDP forwards no more than {limit}; lower the \
+         MTU, upgrade the kernel, or set xdp.mode = \"generic\""
+    )]
+    Jumbo {
+        /// The device's name.
+        device: String,
+        /// Its MTU.
+        mtu: u32,
+        /// The largest that works.
+        limit: u32,
+    },
     /// The kernel refused a socket.
     #[error("cannot open an AF_XDP socket on queue {queue} of {device} ({cause}); {}", fix(cause))]
     Socket {

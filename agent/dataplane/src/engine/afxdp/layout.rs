@@ -1,5 +1,7 @@
 //! Which worker has which queue, and how many buffers that takes.
 
+use aya::util::KernelVersion;
+
 use super::{AfXdpError, Config, Mode, sys};
 use crate::kernel::Device;
 use crate::xdp::XdpError;
@@ -11,6 +13,8 @@ const AROUND_MTU: u32 = 26;
 /// The two sizes that a buffer can have.
 const SMALL_BUFFER: u32 = 2048;
 const LARGE_BUFFER: u32 = 4096;
+/// The largest MTU whose frames a driver can keep in one page, beside the kernel's own data.
+const ONE_PAGE_MTU: u32 = 3498;
 
 const _: () = assert!(KERNEL_HEADROOM as usize >= crate::HEADROOM);
 
@@ -35,6 +39,14 @@ impl Nic {
 
     fn fits(&self, buffer_len: u32) -> bool {
         self.mtu <= buffer_len - KERNEL_HEADROOM - AROUND_MTU
+    }
+
+    /// A frame in several pages is left to XDP, which could not redirect one before Linux 6.3.
+    pub fn check_mtu(&self, kernel: KernelVersion) -> Result<(), AfXdpError> {
+        if self.mtu > ONE_PAGE_MTU && !self.generic && kernel < KernelVersion::new(6, 3, 0) {
+            return Err(AfXdpError::Jumbo { device: self.name.clone(), mtu: self.mtu, limit: ONE_PAGE_MTU });
+        }
+        Ok(())
     }
 
     /// The flag to bind its sockets with.

@@ -16,6 +16,7 @@ mod tests;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use aya::util::KernelVersion;
 use memmap2::{Advice, MmapOptions};
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
@@ -127,6 +128,8 @@ impl AfXdp {
     }
 
     fn open(&mut self, nics: &[Nic], deadline: Instant) -> Result<(), AfXdpError> {
+        let kernel = KernelVersion::current().map_err(|error| XdpError::OldKernel(error.to_string()))?;
+        nics.iter().try_for_each(|nic| nic.check_mtu(kernel))?;
         let layout = Layout::new(nics, self.cpus.len(), &self.config)?;
         let (workers, each) = (layout.workers.len() as u32, layout.buffers);
         if workers == 0 {
