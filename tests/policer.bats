@@ -36,6 +36,7 @@ arrives_as() {
 	was_policed overuse.json
 }
 
+# bats test_tags=two-queues
 @test "the limit holds when the packets arrive on two CPUs" {
 	read -r first second < <(two_cpus)
 	[[ $second ]] || skip "there is only one CPU"
