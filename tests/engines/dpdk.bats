@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The dpdk engine on veths, without huge pages: its TAPs, queues and buffers, and what it says when it cannot start.
+# shellcheck disable=SC2154
 
 bats_require_minimum_version 1.5.0
 load ../helpers
@@ -39,6 +40,24 @@ behind_pcap() {
 	configure "$1" "dpdk.ports.$2" device "\"net_pcap_$2,rx_iface_in=dpdk-$2,tx_iface=dpdk-$2\""
 }
 
+# role NODE TABLE: starts another agent there, with the keys of AS 64500.
+role() {
+	cat >"$1.toml" <<-EOT
+		keys = { as = 64500, master = "$(as_dir b)/keys/master0.key" }
+		xdp.pin_dir = "$FULMAR_LAB/bpf"
+		agent = { state_dir = "$1.state", runtime_dir = "$1.run" }
+		$2
+	EOT
+	background "$1" "$1.role.log" fulmar run --config "$1.toml"
+	eventually on "$1" fulmar status --config "$1.toml"
+}
+
+says() { on bob bash -c "echo $1 >/dev/udp/$address/7000"; }
+
+is_heard() { says "$1" && grep -qx "$1" arrived; }
+
+guard_counted() { on b fulmar status --config b.toml --json | holds /dev/stdin ".guard.reasons.$1 > 0"; }
+
 @test "the workers forward plain and reserved packets, also from IPv4 to IPv6 and back" {
 	more_network=$'[as.c]\nisd_as = "1-ff00:0:113"\nhosts = ["carol"]\n[[link]]\nfrom = "core#3"\nto = "c#1"\ntype = "child"\nunderlay = "ipv6"' line
 	serve carol
@@ -57,7 +76,7 @@ behind_pcap() {
 	pings mallory "$(fulmar lab address victim)" -s 1472
 	iperf_server victim
 	iperf mallory "$(fulmar lab address victim)" --bytes 1M | holds /dev/stdin '.end.sum_received.bytes > 0'
-	engine_is transit '.passed > 100'
+	eventually engine_is transit '.passed > 500 and .buffers.sending <= 256'
 	link_is transit 2 '.sent.kernel > 100'
 }
 
@@ -75,6 +94,22 @@ behind_pcap() {
 	fulmar lab reload transit
 	flow --reservation alice.res >exposed.json
 	holds exposed.json '.loss >= 0.03 and .queue_drops > 0'
+}
+
+@test "a guard on a TAP drops what is unsigned and passes what is signed, while the workers forward" {
+	line
+	address=$(address_on b int0)
+	background b sink.log socat -u UDP4-RECV:7000 OPEN:arrived,creat,append
+	eventually is_heard unguarded
+
+	role b "guard.services.sink = { listen = [\"$address:7000\"], unsigned = \"drop\" }"
+	says unsigned
+	eventually guard_counted unsigned_dropped
+	role bob "signer = { devices = [\"eth0\"], destination = [{ prefix = \"$address/32\", port = 7000, as = 64500 }] }"
+	eventually is_heard signed
+	guard_counted verified
+	run ! grep unsigned arrived
+	delivers alice bob
 }
 
 @test "two workers share a link's flows, and the buffers come back after an overload and a link flap" {
