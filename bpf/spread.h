@@ -9,6 +9,7 @@
 #include "steer.h"
 
 #define MAX_SPREAD_CPUS 32
+#define ODD_MULTIPLIER	0x9e3779b97f4a7c15
 
 /* Set at load time. With a count of 0, the verifier removes the stage. */
 const volatile u32 spread_count = 0;
@@ -36,7 +37,9 @@ INLINE u64 flow_hash(const u8 *scion)
 #pragma unroll
 	for (u32 at = FLOW_ADDRESSES_AT; at < FLOW_KEY_END; at += sizeof(u64))
 		hash = (hash << 21 | hash >> 43) ^ get64(scion + at);
-	return (hash ^ hash >> 32) * 0x9e3779b97f4a7c15 >> 32;
+	/* After one round, the flows of neighbouring ports would still share a CPU. */
+	hash = (hash ^ hash >> 32) * ODD_MULTIPLIER;
+	return (hash ^ hash >> 32) * ODD_MULTIPLIER >> 32;
 }
 
 /* Returns whether the frame is bound for a CPU's queue, which XDP_REDIRECT then completes. */

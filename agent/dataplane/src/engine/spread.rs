@@ -16,13 +16,15 @@ pub(super) struct Spreader {
     index: usize,
     ends: Ends<Buffer>,
     bells: Vec<Arc<Bell>>,
-    own: Vec<Buffer>,
+    /// Each worker's share of the burst in hand.
+    shares: Vec<Vec<Buffer>>,
 }
 
 impl Spreader {
     /// One for each of the workers that these bells wake.
     pub fn among(bells: &[Arc<Bell>]) -> Vec<Self> {
-        let spreader = |(index, ends)| Self { index, ends, bells: bells.to_vec(), own: Vec::with_capacity(BURST) };
+        let shares = || bells.iter().map(|_| Vec::with_capacity(BURST)).collect();
+        let spreader = |(index, ends)| Self { index, ends, bells: bells.to_vec(), shares: shares() };
         mesh(bells.len(), SPREAD_QUEUE).into_iter().enumerate().map(spreader).collect()
     }
 
@@ -38,14 +40,12 @@ impl Spreader {
         let workers = self.bells.len() as u64;
         for buffer in burst.drain(..) {
             let worker = flow_hash(buffer.frame()).map_or(self.index, |hash| ((hash * workers) >> 32) as usize);
-            if worker == self.index {
-                self.own.push(buffer);
-            } else if let Err(buffer) = self.ends.to[worker].push(buffer) {
-                self.own.push(buffer);
-            }
+            // No branch depends on the hash, so the reads of the frames overlap.
+            self.shares[worker].push(buffer);
         }
-        std::mem::swap(burst, &mut self.own);
-        for (queue, bell) in self.ends.to.iter_mut().zip(&self.bells) {
+        std::mem::swap(burst, &mut self.shares[self.index]);
+        for ((share, queue), bell) in self.shares.iter_mut().zip(&mut self.ends.to).zip(&self.bells) {
+            burst.extend(share.drain(..).filter_map(|buffer| queue.push(buffer).err()));
             if queue.publish() {
                 bell.ring();
             }
@@ -60,11 +60,27 @@ impl Spreader {
     #[inline]
     pub fn collect(&mut self, from: usize, burst: &mut Vec<Buffer>) {
         self.ends.from[from].take(BURST, burst);
+        burst.iter().for_each(claim_headers);
     }
 
     pub fn is_empty(&self) -> bool {
         self.ends.from.iter().all(|queue| queue.is_empty())
     }
+}
+
+/// Starts to move a frame's headers from the receiving core's cache to this one's, for writing. Otherwise each
+/// packet's atomic operation on its meter would wait for them.
+#[inline]
+fn claim_headers(buffer: &Buffer) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, which changes nothing and never faults.
+    unsafe {
+        std::arch::asm!(
+            "prefetchw [{0}]", "prefetchw [{0} + 64]", "prefetchw [{0} + 128]",
+            in(reg) buffer.data(), options(nostack, readonly, preserves_flags),
+        );
+    }
+    let _ = buffer;
 }
 
 /// 32 bits from the flow ID, both ASes and the first eight bytes of the hosts' addresses, since many senders give all
@@ -81,5 +97,6 @@ fn flow_hash(frame: &[u8]) -> Option<u64> {
     let flow = u32::from_be_bytes(*header.first_chunk()?) & 0xf_ffff;
     let words = header[12..].as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
     let folded = words.fold(u64::from(flow), |hash, word| hash.rotate_left(21) ^ word);
-    Some((folded ^ folded >> 32).wrapping_mul(ODD) >> 32)
+    let mix = |hash: u64| (hash ^ hash >> 32).wrapping_mul(ODD);
+    Some(mix(mix(folded)) >> 32)
 }

@@ -56,7 +56,7 @@ impl<P: Ports> Worker<P> {
             }
 
             let now = clock::monotonic();
-            if self.turn(now) {
+            if self.turn(now, busy_poll) {
                 last_busy = now;
             } else if !busy_poll && now.saturating_sub(last_busy) > LINGER {
                 bell.arm();
@@ -66,7 +66,7 @@ impl<P: Ports> Worker<P> {
     }
 
     /// Returns whether there is reason to stay awake.
-    fn turn(&mut self, now: Duration) -> bool {
+    fn turn(&mut self, now: Duration, busy_poll: bool) -> bool {
         self.pipeline.begin(now);
         let held_up = self.spreader.as_mut().is_some_and(|spreader| !spreader.has_room());
         if !held_up {
@@ -93,7 +93,7 @@ impl<P: Ports> Worker<P> {
 
         self.outbox.publish();
         let unfinished = self.ports.flush(&mut self.pipeline);
-        if held_up && !busy {
+        if held_up && !busy && !busy_poll {
             // The worker that is behind may be waiting for this very CPU.
             std::thread::yield_now();
         }

@@ -56,7 +56,7 @@ struct Tape {
     frames: Vec<Vec<u8>>,
     played: usize,
     left: Vec<(Option<u32>, Vec<u8>)>,
-    /// It refuses every frame, and so allocates nothing itself.
+    /// It refuses every frame.
     full: bool,
     /// It takes every frame, and keeps none.
     forgetful: bool,
