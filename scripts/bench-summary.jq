@@ -39,6 +39,10 @@ def pipeline: {
     u: (map(.xdp / .u) | median | at_most(targets.guard.xdp)),
     map_bytes: (map(.map_bytes) | max)
   }) | .[0].map_bytes as $least | map(.map_bytes |= at_most($least * 1.01))),
+  one_link: (map(.one_link | values) | if . == [] then null else {
+    mpps: (map(.two_workers) | median),
+    of_two_routers: (map(.two_workers / .two_routers) | median | at_least(0.85))
+  } end),
   scaling_reservations: .[0].scaling.reservations,
   map_bytes: (map(.map_bytes) | max | at_most(64e6)),
   verified_instructions: .[0].verified_instructions

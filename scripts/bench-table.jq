@@ -20,6 +20,10 @@ def pipeline:
           (.[$engine] | (.ns | round), (.u | (.value | fixed(2)), (select(.at_most) | "<= \(.at_most)", verdict)))
         ] | row)),
     (.sender | ["sender, four flyovers, 500 B", (.ns | round), (.u | (.value | fixed(2)), "<= \(.at_most)", verdict)] | row),
+    (.one_link | values | [
+      "two workers against two routers", "\(.mpps | fixed(1)) Mpps",
+      (.of_two_routers | "\(.value | fixed(2))x", ">= \(.at_least)x", verdict)
+    ] | row),
     (.map_bytes | megabytes("maps")),
     (["guard in XDP, by sources", "ns", "U", "target", "", "maps", "flat"] | row),
     (.guard_sources[] | [
