@@ -37,9 +37,9 @@ impl Spreader {
     /// Takes the other workers' frames out of a burst, for which there must be room.
     #[inline]
     pub fn steer(&mut self, burst: &mut Vec<Buffer>) {
-        let workers = self.bells.len() as u64;
+        let (own, workers) = (self.index, self.bells.len());
         for buffer in burst.drain(..) {
-            let worker = flow_hash(buffer.frame()).map_or(self.index, |hash| ((hash * workers) >> 32) as usize);
+            let worker = flow_hash(buffer.frame()).map_or(own, |hash| worker_for(hash, own, workers));
             // No branch depends on the hash, so the reads of the frames overlap.
             self.shares[worker].push(buffer);
         }
@@ -66,6 +66,16 @@ impl Spreader {
     pub fn is_empty(&self) -> bool {
         self.ends.from.iter().all(|queue| queue.is_empty())
     }
+}
+
+/// The receiver also takes in and sorts every frame, so it keeps three flows for each five that another worker gets.
+#[inline]
+fn worker_for(hash: u64, receiver: usize, workers: usize) -> usize {
+    const SHARE: usize = 5;
+    const RELIEF: usize = 2;
+    let place = ((hash * (SHARE * workers - RELIEF) as u64) >> 32) as usize;
+    let worker = receiver + (place + RELIEF) / SHARE;
+    if worker < workers { worker } else { worker - workers }
 }
 
 /// Starts to move a frame's headers from the receiving core's cache to this one's, for writing. Otherwise each
