@@ -50,9 +50,12 @@ flood() {
 
 # The kernel's own counts, which owe nothing to Fulmar's: the limited link's queue, and the flood's arrival.
 reading() {
+	local ingress=ext3
+	# There, ext3 is the port's TAP.
+	[[ ${FULMAR_ENGINE:-} != dpdk ]] || ingress=dpdk-ext3
 	{
 		fulmar lab queue 'transit#2' --json
-		on transit ip -json -statistics link show dev ext3
+		on transit ip -json -statistics link show dev $ingress
 	} | jq --slurp '.[0] + {flood_bytes: (.[1][0].stats64.rx | .bytes + 24 * .packets)}'
 }
 
