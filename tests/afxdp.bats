@@ -7,8 +7,10 @@ load helpers
 
 setup_file() {
 	lab_setup
-	export scratch
-	network line 'engine="afxdp"' mtu=9000
+	export scratch mtu=9000
+	# Before 6.3 the engine refuses an MTU whose frames can span pages.
+	printf '%s\n' 6.3 "$(uname -r)" | sort --check=quiet --version-sort || mtu=3400
+	network line 'engine="afxdp"' mtu=$mtu
 	serve bob
 }
 
@@ -52,11 +54,14 @@ refuses() {
 }
 
 @test "BFD and frames that are longer than a buffer stay in XDP" {
+	workers_carry --size 3000
+	(($(counted core bfd) > 0))
+	engine_is '.handed_over == 0'
+	((mtu == 9000)) || return 0
+
 	before=$(sent_by_workers)
 	delivers alice bob --size 8800
 	engine_is ".sent - $before < $(jq .sent flow.json) and .handed_over == 0"
-	(($(counted core bfd) > 0))
-	workers_carry --size 3000
 	# Frames of 3,520 B fill a page of a veth, and those of 3,840 B a buffer.
 	for size in 3366 3367 3686 3687; do delivers alice bob --size $size; done
 }

@@ -32,4 +32,6 @@ all_is_accounted_for() {
 @test "after all the packets, which the workers forwarded" {
 	after soaked ".forwarded >= $packets and .sent >= .forwarded"
 	all_is_accounted_for soaked
+	# On DPDK `sending` is what the pool lacks, so a leak would show only here.
+	after soaked '.buffers.sending <= 256'
 }

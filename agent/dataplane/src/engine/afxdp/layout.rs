@@ -90,7 +90,8 @@ impl<'a> Layout<'a> {
         };
         let workers: Vec<_> = (0..active as u32).map(queues_of).collect();
         // Enough for every ring to be full at once, so that a device that stops sending starves no other.
-        let rings = workers.first().map_or(0, Vec::len) + nics.len();
+        // When flows are spread, a worker's buffers leave by the other workers' rings too.
+        let rings = workers.first().map_or(0, Vec::len) + nics.len() * if config.spread { active } else { 1 };
         let buffer_len = if nics.iter().all(|nic| nic.fits(SMALL_BUFFER)) { SMALL_BUFFER } else { LARGE_BUFFER };
         Ok(Self { workers, buffers: rings as u32 * config.ring, buffer_len })
     }
