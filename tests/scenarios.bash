@@ -35,7 +35,9 @@ sold_out() {
 
 # bottleneck RATE [VARIABLE=VALUE]...: alice holds 10 Mbit/s of it in alice.res.
 bottleneck() {
-	network bottleneck "rate=\"$1\"" "${@:2}"
+	# Only the router under test changes its engine: with workers on all five, two cores cannot offer the flood.
+	local engine=${FULMAR_ENGINE:-xdp}
+	FULMAR_ENGINE=xdp network bottleneck "engines.transit=\"$engine\"" "rate=\"$1\"" "${@:2}"
 	serve bob carol
 	grant transit 1 2 10mbit alice.res
 }

@@ -5,7 +5,7 @@ load ../helpers
 
 setup_file() {
 	export packets=${FULMAR_SOAK:-100000000}
-	"$BATS_TEST_DIRNAME/../../scripts/soak" "$FULMAR_ENGINE" "$packets" >"$BATS_FILE_TMPDIR/stages" 3>&-
+	"$BATS_TEST_DIRNAME/../../scripts/soak-engine" "$FULMAR_ENGINE" "$packets" >"$BATS_FILE_TMPDIR/stages" 3>&-
 }
 
 # after STAGE CONDITION: on the engine's status, with what the tester counted as `forwarded`.
