@@ -42,6 +42,11 @@ bool fulmar_hardware_aes(void)
 	return aes_hardware_present();
 }
 
+bool fulmar_vector_aes(void)
+{
+	return aes_vector_present();
+}
+
 bool fulmar_hardware_sha(void)
 {
 	return sha_hardware_present();

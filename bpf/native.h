@@ -6,6 +6,7 @@
 
 enum native_limits {
 	HEADROOM = 20, /* bytes before a frame that it may grow into, from IPv4 to IPv6 */
+	BURST = 32,    /* frames that are worked on together */
 };
 
 /* What BPF keeps for each CPU, the native build keeps for each thread. */
@@ -13,12 +14,14 @@ struct caches {
 	struct hop_cache_part hops[HOP_CACHE_PARTS];
 	struct key_cache_part keys[KEY_CACHE_PARTS];
 	struct scratch scratch;
+	u8 outbox[BURST * (sizeof(struct stamp_note) + sizeof(struct verdict) + MAX_STAMPED_LEN)];
 };
 
 /* The agent's queue of the witness's records. */
 struct native_records {
 	const void *queue;
 	bool (*push)(const void *queue, const u8 *record, u32 len);
+	bool (*append)(const void *queue, const u8 *records, u32 len); /* for records that were found to fit */
 	const u64 *bytes;
 	u64 *shares; /* RECORD_SHARES of them */
 };
@@ -35,8 +38,20 @@ struct native_env {
 	u32 len;
 	u32 device;
 	bool hardware_aes;
+	bool vector_aes;
 	bool hardware_sha;
 };
+
+struct burst_frame {
+	u8 *data;
+	u32 len;
+	u32 device; /* that it came by, and once it is forwarded, that it leaves by */
+	u64 tag;    /* the caller's */
+	struct verdict verdict;
+};
+
+/* Runs up to BURST Ethernet frames through the pipeline, with the result of doing so one by one. */
+void fulmar_process_burst(struct native_env *env, struct burst_frame *frames, u32 count);
 
 /* The next two leave their verdict in the job in scratch. */
 
@@ -56,6 +71,7 @@ void fulmar_expand_key(struct aes_key *key, const struct block *raw);
 void fulmar_expand_hop_key(struct aes_key *key, const struct block *raw);
 
 bool fulmar_hardware_aes(void);
+bool fulmar_vector_aes(void);
 bool fulmar_hardware_sha(void);
 
 /* NULL for a number that is no reason. */

@@ -35,7 +35,9 @@ sold_out() {
 
 # bottleneck RATE [VARIABLE=VALUE]...: alice holds 10 Mbit/s of it in alice.res.
 bottleneck() {
-	network bottleneck "rate=\"$1\"" "${@:2}"
+	# Only the router under test changes its engine: with workers on all five, two cores cannot offer the flood.
+	local engine=${FULMAR_ENGINE:-xdp}
+	FULMAR_ENGINE=xdp network bottleneck "engines.transit=\"$engine\"" "rate=\"$1\"" "${@:2}"
 	serve bob carol
 	grant transit 1 2 10mbit alice.res
 }
@@ -50,9 +52,12 @@ flood() {
 
 # The kernel's own counts, which owe nothing to Fulmar's: the limited link's queue, and the flood's arrival.
 reading() {
+	local ingress=ext3
+	# There, ext3 is the port's TAP.
+	[[ ${FULMAR_ENGINE:-} != dpdk ]] || ingress=dpdk-ext3
 	{
 		fulmar lab queue 'transit#2' --json
-		on transit ip -json -statistics link show dev ext3
+		on transit ip -json -statistics link show dev $ingress
 	} | jq --slurp '.[0] + {flood_bytes: (.[1][0].stats64.rx | .bytes + 24 * .packets)}'
 }
 

@@ -3,12 +3,16 @@
 //! The pipeline is C, compiled once as an XDP program ([`xdp`]) and once into this crate ([`Pipeline`]). Both builds
 //! read the same [`Snapshot`] of the [`Settings`] and share the same meters, which [`Tables`] holds together.
 
+mod bell;
 pub mod bench;
+mod burst;
 pub mod clock;
 mod counters;
+pub mod engine;
 pub mod guard;
 pub mod kernel;
 mod native;
+mod ring;
 mod settings;
 mod snapshot;
 mod stand_in;
@@ -22,6 +26,7 @@ pub mod witness;
 pub mod worker;
 pub mod xdp;
 
+pub use burst::{BURST, Frame, HEADROOM};
 pub use counters::{Counters, SizeClass, Traffic, TrafficType};
 pub use native::{Pipeline, TrafficClass};
 pub use settings::{KeySet, Keys, Link, LinkId, NextHop, Policy, Settings, Shaping};

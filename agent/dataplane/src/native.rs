@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use fulmar_wire::UnixTime;
 
+use crate::burst::{BURST, Frame};
 use crate::counters::TrafficType;
 use crate::snapshot::{Slot, Snapshot};
 use crate::state::THREAD_COUNTER_BYTES;
@@ -14,8 +15,7 @@ use crate::tables::Tables;
 use crate::verdict::Verdict;
 use crate::{clock, sys};
 
-/// Bytes before a frame that the pipeline may grow it into.
-pub(crate) const HEADROOM: usize = sys::HEADROOM as usize;
+pub(crate) use crate::burst::HEADROOM;
 
 /// How a link admits a packet that the agent sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +39,7 @@ pub struct Pipeline {
     thread: usize,
     now: Duration,
     hardware_aes: bool,
+    vector_aes: bool,
     hardware_sha: bool,
 }
 
@@ -54,6 +55,8 @@ impl Pipeline {
             // SAFETY: it only asks the CPU.
             hardware_aes: unsafe { sys::fulmar_hardware_aes() },
             // SAFETY: as above.
+            vector_aes: unsafe { sys::fulmar_vector_aes() },
+            // SAFETY: as above.
             hardware_sha: unsafe { sys::fulmar_hardware_sha() },
         })
     }
@@ -61,6 +64,11 @@ impl Pipeline {
     /// Uses the portable AES and SHA-256, whatever the CPU offers.
     pub(crate) fn portable(self) -> Self {
         Self { hardware_aes: false, hardware_sha: false, ..self }
+    }
+
+    /// Uses AES-NI in bursts, even if the CPU offers VAES.
+    pub(crate) fn narrow(self) -> Self {
+        Self { vector_aes: false, ..self }
     }
 
     /// Starts a batch of packets: takes up the current configuration, and `now` as the monotonic time.
@@ -109,6 +117,17 @@ impl Pipeline {
         (self.verdict(), &buffer[env.data.addr() - base.addr()..][..env.len as usize])
     }
 
+    /// Processes Ethernet frames in place and in order, at the time given to [`Self::begin`], and gives each its verdict.
+    ///
+    /// A frame that was forwarded has used its headroom, and must not be processed again.
+    pub fn process_burst(&mut self, frames: &mut [Frame<'_>]) {
+        let mut env = self.env(&mut []);
+        for part in frames.chunks_mut(BURST) {
+            // SAFETY: as in `process_frame`; a `Frame` is a `burst_frame` that owns its bytes and their headroom.
+            unsafe { sys::fulmar_process_burst(&mut env, part.as_mut_ptr().cast(), part.len() as u32) };
+        }
+    }
+
     /// Admits and counts a packet that the agent wants to send on a link.
     pub fn admit(&mut self, link: Slot, len: u16, class: TrafficClass, kind: TrafficType) -> bool {
         // SAFETY: `env` points to live tables, which have room for every slot.
@@ -127,12 +146,13 @@ impl Pipeline {
             link_states: state.link_states.as_mut_ptr().cast(),
             counters: state.counters.as_mut_ptr().wrapping_add(self.thread * THREAD_COUNTER_BYTES).cast(),
             caches: &mut *self.caches,
-            records: self.tables.records.raw(),
+            records: self.tables.records.raw(self.thread),
             now: self.now.as_nanos() as u64,
             data: data.as_mut_ptr(),
             len: data.len() as u32,
             device: 0,
             hardware_aes: self.hardware_aes,
+            vector_aes: self.vector_aes,
             hardware_sha: self.hardware_sha,
         }
     }
