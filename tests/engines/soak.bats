@@ -24,8 +24,9 @@ all_is_accounted_for() {
 	all_is_accounted_for 'no carrier'
 }
 
-@test "after a device went down, and its transmit ring filled" {
-	after 'device down' '.unsent + ([.ports[]?.refused] | add) > 0'
+@test "after a device went down" {
+	# An AF_XDP worker may learn of it before its ring fills, so the engine's own tests fill one.
+	[[ $FULMAR_ENGINE == afxdp ]] || after 'device down' '.unsent + ([.ports[].refused] | add) > 0'
 	all_is_accounted_for 'device down'
 }
 
