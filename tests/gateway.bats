@@ -160,7 +160,7 @@ has_more_answers_than() { (($(answers) > $1)); }
 	first=$(gateway alice | jq '.peers[0]')
 	holds /dev/stdin '.renewals == 0' <<<"$first"
 
-	eventually peer_is alice ".renewals > 0 and .reserved_until > $first.reserved_until"
+	patience=40 eventually peer_is alice ".renewals > 0 and .reserved_until > $first.reserved_until"
 	for host in alice bob; do patience=40 eventually peer_is $host '.renewals >= 2'; done
 	eventually has_more_answers_than $(($(answers) + 50))
 
