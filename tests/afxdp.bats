@@ -40,6 +40,13 @@ refuses() {
 	[[ $output == *"$1"* ]] || fail "$output"
 }
 
+# serve_ssh NODE ADDRESS: lets root in with ssh.key. The server sees a scratch folder as root's home.
+serve_ssh() {
+	mkdir -p home/.ssh
+	dropbearkey -t ed25519 -f ssh.key | grep '^ssh-' >home/.ssh/authorized_keys
+	background "$1" sshd.log unshare --mount sh -c "mount --bind home ~root && exec dropbear -FEs -r ssh.key -P sshd.pid -p $2:22"
+}
+
 @test "workers forward plain and reserved packets, from a socket on every queue" {
 	workers_carry
 	grant core 1 2 10mbit core.res
@@ -89,14 +96,21 @@ refuses() {
 	buffers_are_whole
 }
 
-@test "with the agent killed, XDP forwards and the kernel answers; then the workers take over again" {
+@test "with the agent killed, XDP forwards and SSH works; then the workers take over again" {
 	address=$(link_status core 1 | jq --raw-output '.local | split(":")[0]')
+	serve_ssh core "$address"
+	ssh=(on a timeout 1m dbclient -y -y -i ssh.key "root@$address")
+	eventually "${ssh[@]}" true
+	"${ssh[@]}" "touch $scratch/opened; until [ -e $scratch/killed ]; do sleep 0.05; done; echo survived" >session.log 3>&- &
+	session=$!
+	eventually test -e opened
+
 	fulmar lab stop --kill core
+	touch killed
 	delivers alice bob
-	on a ping -c 1 -W 5 "$address"
-	# Only the router's kernel can have sent the reset.
-	run -1 on a env LC_ALL=C timeout 5 bash -c ": </dev/tcp/$address/22"
-	[[ $output == *"Connection refused"* ]]
+	wait $session
+	[[ $(<session.log) == survived ]]
+	[[ $("${ssh[@]}" echo new </dev/null) == new ]]
 
 	fulmar lab start core
 	workers_carry
