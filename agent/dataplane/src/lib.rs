@@ -17,6 +17,7 @@ mod settings;
 mod snapshot;
 mod stand_in;
 mod state;
+pub mod survey;
 mod sys;
 mod tables;
 pub mod trace;
