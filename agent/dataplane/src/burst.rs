@@ -75,8 +75,19 @@ impl<'a> Frame<'a> {
 
     /// The SCION packet in it, after a verdict of `Agent`.
     pub fn packet(&self) -> &[u8] {
-        let bytes = self.bytes();
-        let underlay = if bytes.get(12..14) == Some(&[0x86, 0xdd]) { 62 } else { 42 };
-        bytes.get(underlay..underlay + usize::from(self.raw.verdict.len)).unwrap_or_default()
+        udp_payload(self.bytes()).and_then(|rest| rest.get(..self.raw.verdict.len.into())).unwrap_or_default()
+    }
+}
+
+/// What follows the underlay's headers, where the pipeline would look for SCION.
+#[inline]
+pub(crate) fn udp_payload(frame: &[u8]) -> Option<&[u8]> {
+    let from_ethertype = match frame.get(12..)? {
+        [0x81, 0x00, _, _, rest @ ..] | [0x88, 0xa8, _, _, rest @ ..] | rest => rest,
+    };
+    match *from_ethertype.first_chunk::<12>()? {
+        [0x08, 0x00, .., 17] => from_ethertype.get(2 + 20 + 8..),
+        [0x86, 0xdd, .., 17, _, _, _] => from_ethertype.get(2 + 40 + 8..),
+        _ => None,
     }
 }

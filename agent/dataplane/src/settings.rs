@@ -123,6 +123,13 @@ pub struct NextHop {
     pub destination: [u8; 6],
 }
 
+impl NextHop {
+    /// One that needs no tag.
+    pub const fn untagged(device: u32, mtu: u32, source: [u8; 6], destination: [u8; 6]) -> Self {
+        Self { device, mtu, source, destination }
+    }
+}
+
 /// The rules for reservations and delivery.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
