@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::Context;
+use fulmar_lab::bundle::CONFIG_FILE;
+use fulmar_lab::guests::{self, Machines};
 use fulmar_lab::namespaces::{self, Interrupt, Inventory, Lab, QueueReading, Signal};
 use fulmar_lab::network::{Engine, LEDGER, Network};
 use fulmar_lab::plan::Plan;
@@ -112,6 +114,21 @@ enum Action {
         #[arg(long)]
         kill: bool,
     },
+    /// Print the virtual machines and NICs that a network file needs, as JSON
+    #[command(after_help = "Example:\n  fulmar lab machines vagrant/network.toml >vagrant/machines.json")]
+    Machines {
+        /// The network file
+        file: PathBuf,
+    },
+    /// Write the /etc/fulmar of each of those virtual machines, with new keys, accounts and paths
+    #[command(after_help = "Example:\n  fulmar lab export vagrant/network.toml --out guests")]
+    Export {
+        /// The network file
+        file: PathBuf,
+        /// The folder to make
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
     /// Start a stopped router's agent, and wait until it answers
     Start {
         /// The router or gateway; in a lab with a market, any host too, or `ledger`
@@ -140,6 +157,11 @@ fn act(dir: &Path, action: Action) -> anyhow::Result<()> {
             let plan = Plan::new(network);
             show(Lab::up(&plan, dir, &env::current_exe()?, &Interrupt::catch()?)?.inventory(), json)?;
         }
+        Action::Machines { file } => {
+            let machines = Machines::of(&Plan::guests(Network::load(&file).or_bad_input()?));
+            writeln!(out, "{}", serde_json::to_string_pretty(&machines)?)?;
+        }
+        Action::Export { file, out } => export(&file, &out)?,
         Action::Down => {
             if !Lab::down(dir)? {
                 eprintln!("There is no lab in {}.", dir.display());
@@ -174,6 +196,20 @@ fn act(dir: &Path, action: Action) -> anyhow::Result<()> {
         Action::Stop { router, kill } => lab()?.router(&router)?.stop(signal(kill))?,
         Action::Start { router } => lab()?.router(&router)?.start(&env::current_exe()?, &Interrupt::catch()?)?,
     }
+    Ok(())
+}
+
+fn export(file: &Path, out: &Path) -> anyhow::Result<()> {
+    let plan = Plan::guests(Network::load(file).or_bad_input()?);
+    let draft = match guests::export(&plan, out) {
+        Err(error @ (guests::Error::Exists(_) | guests::Error::Plan(_))) => Err(error).or_bad_input()?,
+        outcome => outcome?,
+    };
+    for node in plan.nodes().iter().filter(|node| plan.has_config(node)) {
+        let verdict = format!("network file {}: the settings or rules for {} are wrong", file.display(), node.name);
+        super::init::check(&draft.path().join(node.name.as_str()).join(CONFIG_FILE), &verdict)?;
+    }
+    draft.commit()?;
     Ok(())
 }
 

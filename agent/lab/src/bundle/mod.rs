@@ -143,9 +143,16 @@ fn keys_of(isd_as: IsdAs, out: &Path, draft: &Draft) -> Result<MasterKeys, Error
     Ok(keys)
 }
 
-fn write_bundle(plan: &Plan, sites: &Sites, keys: &[MasterKeys], node: &Node, folder: &Path) -> Result<(), Error> {
+pub(crate) fn write_bundle(
+    plan: &Plan,
+    sites: &Sites,
+    keys: &[MasterKeys],
+    node: &Node,
+    folder: &Path,
+) -> Result<(), Error> {
     let config = plan.config(node, sites, &Table::new());
-    write_private(&folder.join(CONFIG_FILE), format!("{NOTICE}{config}").as_bytes())?;
+    let notice = if plan.is_for_guests() { "" } else { NOTICE };
+    write_private(&folder.join(CONFIG_FILE), format!("{notice}{config}").as_bytes())?;
     if node.is_router {
         write_private(&folder.join(TOPOLOGY_FILE), format!("{:#}\n", plan.topology(node.as_index)).as_bytes())?;
         keys[node.as_index].write(folder)?;

@@ -45,7 +45,7 @@ pub enum Error {
     #[error("process {0} did not end when it was told to")]
     Unstoppable(nix::unistd::Pid),
     #[error(transparent)]
-    Chain(#[from] fulmar_chain::Error),
+    Accounts(#[from] crate::accounts::Error),
     #[error(transparent)]
     Key(#[from] fulmar_keys::KeyError),
     #[error(transparent)]

@@ -11,7 +11,7 @@ use super::error::{Doing, Error};
 use super::layout::Layout;
 use super::wiring;
 use crate::network::{Engine, Name};
-use crate::plan::{Plan, PlannedPath};
+use crate::plan::{Plan, PlannedPath, cabling};
 
 const VERSION: u32 = 1;
 
@@ -118,7 +118,7 @@ impl Inventory {
             Some([0, 1].map(|side| QueueEntry {
                 from: link.ends[side].to_string(),
                 rate,
-                namespace: wiring::wire_name(link),
+                namespace: cabling::wire_name(link),
                 device: wiring::wire_port(1 - side),
             }))
         });

@@ -30,7 +30,7 @@ use std::process::Command;
 use nix::mount::{MsFlags, mount};
 use nix::unistd::Uid;
 
-use crate::plan::Plan;
+use crate::plan::{Plan, cabling};
 use error::Doing;
 use files::Files;
 use layout::Layout;
@@ -189,9 +189,9 @@ impl Lab {
     /// A command that will run on a router, on a host, or in the namespace of a switch or a wire.
     pub fn command(&self, namespace: &str, program: impl AsRef<OsStr>) -> Result<Command, Error> {
         let Inventory { nodes, queues, market, .. } = &self.inventory;
-        let names = (nodes.iter().flat_map(|node| [node.name.to_string(), wiring::switch_name(&node.as_name)]))
+        let names = (nodes.iter().flat_map(|node| [node.name.to_string(), cabling::switch_name(&node.as_name)]))
             .chain(queues.iter().map(|queue| queue.namespace.clone()))
-            .chain(market.as_ref().map(|_| wiring::MARKET_SWITCH.to_owned()));
+            .chain(market.as_ref().map(|_| cabling::MARKET_SWITCH.to_owned()));
         find("namespace", namespace, names.map(|name| (name, ())))?;
         self.netns(namespace).command(program)
     }

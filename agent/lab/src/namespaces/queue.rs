@@ -5,8 +5,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 
 use super::error::{Doing, Error};
-use super::wiring::FRAME_OVERHEAD;
 use super::{Lab, find};
+use crate::plan::cabling::FRAME_OVERHEAD;
 
 /// The counters of one direction of a link at one moment.
 #[derive(Clone, Copy, Debug, Serialize)]

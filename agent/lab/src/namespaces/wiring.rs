@@ -17,32 +17,17 @@ use ipnet::IpNet;
 use super::error::Error;
 use super::netns::Netns;
 use super::{Interrupt, Lab, dpdk};
-use crate::network::{End, Engine, Link, Name};
+use crate::network::Engine;
 use crate::plan::Plan;
+use crate::plan::cabling::{self, MARKET_MTU, MARKET_NIC, MARKET_SWITCH, switch_name, wire_name};
 
 const BRIDGE: &str = "bridge";
-/// Preamble, checksum and the gap between frames: what Ethernet spends on a frame beyond the bytes that Linux sees.
-pub(super) const FRAME_OVERHEAD: u64 = 24;
 const MAX_QUEUES: usize = 4;
-/// The namespace that holds the market's LAN. Any name under `switch.` could be an AS's.
-pub(super) const MARKET_SWITCH: &str = "wire.market";
-const MARKET_MTU: u16 = 1500;
 
 /// One end of a veth pair.
 pub(super) struct Device<'a> {
     pub netns: &'a Netns,
     pub name: String,
-}
-
-/// The namespace that holds the LAN of an AS.
-pub(super) fn switch_name(as_name: &Name) -> String {
-    format!("switch.{as_name}")
-}
-
-/// The namespace in the middle of a rated link, named after its first end.
-pub(super) fn wire_name(link: &Link) -> String {
-    let End { router, interface, .. } = &link.ends[0];
-    format!("wire.{router}.{interface}")
 }
 
 /// The device in a wire's namespace that faces one end of the link, and so queues what the other end sends.
@@ -67,7 +52,7 @@ fn build_market_lan(lab: &Lab, plan: &Plan, interrupt: &Interrupt) -> Result<(),
     for node in plan.nodes() {
         interrupt.check()?;
         let netns = lab.netns(node.name.as_str());
-        let nic = Device { netns: &netns, name: "market0".into() };
+        let nic = Device { netns: &netns, name: MARKET_NIC.into() };
         let port = Device { netns: &switch, name: format!("to-{}", node.name) };
         nic.connect(&port, MARKET_MTU)?;
         port.join_bridge()?;
@@ -101,7 +86,7 @@ fn build_lan(lab: &Lab, plan: &Plan, as_index: usize) -> Result<(), Error> {
 fn build_link(lab: &Lab, plan: &Plan, link_index: usize) -> Result<(), Error> {
     let link = &plan.network().links()[link_index];
     let routers = link.ends.each_ref().map(|end| lab.netns(end.router.as_str()));
-    let nics = [0, 1].map(|side| Device { netns: &routers[side], name: format!("ext{}", link.ends[side].interface) });
+    let nics = [0, 1].map(|side| Device { netns: &routers[side], name: cabling::link_nic(&link.ends[side]) });
     let on_dpdk = link.ends.each_ref().map(|end| plan.network().engine(&end.router) == Engine::Dpdk);
     if let Some(rate) = link.rate {
         // A redirected frame skips the router's own qdisc, so the queue has to be one hop further on.
@@ -162,8 +147,7 @@ impl Device<'_> {
 
     /// Makes the device a FIFO of 50 ms that drains at `rate`.
     fn limit(&self, rate: Bandwidth) -> Result<(), Error> {
-        let (rate, overhead) = (format!("{}bit", rate.bps()), FRAME_OVERHEAD.to_string());
-        let fifo = ["tbf", "rate", &rate, "burst", "16k", "latency", "50ms", "overhead", &overhead];
-        self.netns.run("tc", ["qdisc", "add", "dev", &self.name, "root"].into_iter().chain(fifo)).map(drop)
+        let fifo = cabling::fifo(rate);
+        self.netns.run("tc", ["qdisc", "add", "dev", &self.name, "root"].into_iter().chain(fifo.split(' '))).map(drop)
     }
 }

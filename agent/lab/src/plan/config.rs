@@ -78,7 +78,7 @@ impl Plan {
     /// What all routers of an AS have in their configuration.
     pub(super) fn as_settings(&self, as_index: usize) -> Table {
         let mut config = match self.venue {
-            Venue::Lab => Table::new(),
+            Venue::Lab | Venue::Guests => Table::new(),
             Venue::Real => toml! { hummingbird.secret_period = SECRET_PERIOD },
         };
         overlay(&mut config, self.network.settings());

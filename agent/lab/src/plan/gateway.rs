@@ -31,7 +31,7 @@ impl Plan {
         let listen = self.gateway_address(gateway).to_string();
         let prefixes = texts(&gateway.prefixes);
         let addresses = match self.venue {
-            Venue::Lab => texts(gateway.prefixes.iter().map(first_address).map(IpNet::from)),
+            Venue::Lab | Venue::Guests => texts(gateway.prefixes.iter().map(first_address).map(IpNet::from)),
             Venue::Real => texts(gateway.addresses.iter().copied().map(IpNet::from)),
         };
         let is_peer = |other: &&Gateway| {

@@ -25,9 +25,10 @@ impl Plan {
         let ases = self.network.ases();
         let servers = self.routers().filter(|router| ases[router.as_index].routers[0] == router.name);
         let (own, others): (Vec<_>, Vec<_>) = servers.partition(|server| server.as_index == node.as_index);
+        let market = if self.is_for_guests() { "market" } else { "../../market" };
         let reach = |server: &Node, ip| {
             let isd_as = ases[server.as_index].isd_as;
-            let ca = format!("../../market/{}", root_file(isd_as.isd()));
+            let ca = format!("{market}/{}", root_file(isd_as.isd()));
             let (isd_as, address) = (isd_as.to_string(), SocketAddr::new(ip, PORT).to_string());
             toml! {
                 as = isd_as

@@ -16,7 +16,7 @@ pub const LEDGER_PORT: u16 = 9000;
 impl Plan {
     /// The market that is part of the plan. Real machines have none: their settings name a chain that exists.
     pub fn market(&self) -> Option<&Market> {
-        self.network.market().filter(|_| self.venue == Venue::Lab)
+        self.network.market().filter(|_| self.venue != Venue::Real)
     }
 
     /// A machine's address on the market's LAN, which joins them all and crosses no link.

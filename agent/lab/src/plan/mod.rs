@@ -1,6 +1,7 @@
 //! What each machine of a network needs: addresses, configuration and paths. Nothing here does I/O.
 
 mod addresses;
+pub(crate) mod cabling;
 mod config;
 mod error;
 mod gateway;
@@ -43,6 +44,8 @@ pub struct Plan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Venue {
     Lab,
+    /// A lab whose machines share no files.
+    Guests,
     Real,
 }
 
@@ -81,6 +84,15 @@ impl Plan {
         Self { link_ends: link_ends.collect(), network, nodes, venue: Venue::Lab }
     }
 
+    /// The same addresses, for a lab of virtual machines.
+    pub fn guests(network: Network) -> Self {
+        Self { venue: Venue::Guests, ..Self::new(network) }
+    }
+
+    pub(crate) fn is_for_guests(&self) -> bool {
+        self.venue == Venue::Guests
+    }
+
     /// The network that was planned.
     pub fn network(&self) -> &Network {
         &self.network
@@ -102,7 +114,7 @@ impl Plan {
     }
 
     /// The links that a router owns.
-    fn crossings(&self, router: &Node) -> impl Iterator<Item = Crossing<'_>> {
+    pub(crate) fn crossings(&self, router: &Node) -> impl Iterator<Item = Crossing<'_>> {
         self.network.crossings(router.as_index).filter(|crossing| crossing.near.router == router.name)
     }
 }

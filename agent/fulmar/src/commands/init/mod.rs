@@ -59,7 +59,7 @@ pub fn run(Args { network, out, json, flags }: Args) -> anyhow::Result<()> {
 }
 
 /// Has `fulmar check` judge a draft, so that what is refused here is exactly what its machine would refuse.
-fn check(config: &Path, verdict: &str) -> anyhow::Result<()> {
+pub(super) fn check(config: &Path, verdict: &str) -> anyhow::Result<()> {
     let outcome = Command::new(env::current_exe()?).args(["check", "--config"]).arg(config).output()?;
     if outcome.status.success() {
         return Ok(());
