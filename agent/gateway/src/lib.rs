@@ -36,7 +36,7 @@ pub use buying::{BudgetConfig, BudgetStatus, BuyConfig, BuyingStatus, Market, Tr
 pub use config::{Config, ConfigError, PeerConfig};
 pub use health::State;
 pub use rule::Rule;
-pub use status::{PeerStatus, Status};
+pub use status::{Monitor, PeerStatus, Status};
 pub use supply::{Offer, Supply};
 
 use crate::buying::Purse;
@@ -125,6 +125,11 @@ impl Gateway {
     /// How it fares.
     pub fn status(&self) -> Status {
         Status::of(&self.site)
+    }
+
+    /// A way to read that from another thread.
+    pub fn monitor(&self) -> Monitor {
+        Monitor(Arc::clone(&self.site))
     }
 
     /// Waits until it cannot go on, as when its device is deleted. It is safe to cancel.

@@ -1,6 +1,7 @@
 //! What a gateway reports.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -10,6 +11,16 @@ use serde::{Deserialize, Serialize};
 use crate::authentication::Trust;
 use crate::site::{Peer, Refusal, Site};
 use crate::{Authentication, BudgetStatus, BuyingStatus, State};
+
+/// Reads the status of a running gateway.
+pub struct Monitor(pub(crate) Arc<Site>);
+
+impl Monitor {
+    /// How it fares now.
+    pub fn status(&self) -> Status {
+        Status::of(&self.0)
+    }
+}
 
 /// How a gateway fares.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -96,6 +107,9 @@ pub struct Sent {
 }
 
 impl Status {
+    /// Every reason under which a packet can be refused.
+    pub const REFUSALS: &[&str] = &Refusal::NAMES;
+
     pub(crate) fn of(site: &Site) -> Self {
         let refused = Refusal::NAMES.iter().zip(&site.refused).map(|(&name, count)| (name.to_owned(), count.get()));
         Self {

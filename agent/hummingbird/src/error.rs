@@ -69,6 +69,12 @@ pub enum GrantError {
     /// The store is full.
     #[error("the AS has {MAX_GRANTS} reservations that have not ended, which is the limit; wait for some to end")]
     TooMany,
+    /// The store may lack reservations that last until then.
+    #[error(
+        "the store was restored from a backup and may lack reservations that last until {0}; choose a start from then \
+         on, or if none was given out after the backup, delete the .hold file in agent.state_dir"
+    )]
+    Held(UnixTime),
     /// The store cannot be used.
     #[error(transparent)]
     Store(#[from] FileError),
@@ -77,6 +83,6 @@ pub enum GrantError {
 impl GrantError {
     /// Whether the request or the configuration is at fault, whatever else has been granted.
     pub const fn is_bad_input(&self) -> bool {
-        !matches!(self, Self::SoldOut { .. } | Self::TooMany | Self::Store(_))
+        !matches!(self, Self::SoldOut { .. } | Self::TooMany | Self::Held(_) | Self::Store(_))
     }
 }

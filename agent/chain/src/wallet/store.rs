@@ -6,7 +6,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -88,7 +88,7 @@ impl Store {
         if !path.exists() {
             create_durably(&folder.join("settled")).map_err(unwritable(&folder))?;
         }
-        let lock = File::options().append(true).create(true).open(&path).map_err(unwritable(&path))?;
+        let lock = File::options().append(true).create(true).mode(0o600).open(&path).map_err(unwritable(&path))?;
         while !try_lock(&lock).map_err(unwritable(&path))? {
             if Instant::now() >= deadline {
                 return Err(Error::Busy(path));

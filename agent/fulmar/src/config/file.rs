@@ -231,11 +231,18 @@ pub struct Xdp {
     pub mode: ModeChoice,
     pub pin_dir: PathBuf,
     pub spread: Spread,
+    /// By device, another's pinned XDP program, which gets the frames that are not the router's.
+    pub next: BTreeMap<String, PathBuf>,
 }
 
 impl Default for Xdp {
     fn default() -> Self {
-        Self { mode: ModeChoice::default(), pin_dir: "/sys/fs/bpf/fulmar".into(), spread: Spread::default() }
+        Self {
+            mode: ModeChoice::default(),
+            pin_dir: "/sys/fs/bpf/fulmar".into(),
+            spread: Spread::default(),
+            next: BTreeMap::new(),
+        }
     }
 }
 
@@ -259,10 +266,11 @@ pub(super) fn within<T: PartialOrd + Debug>(key: &str, value: T, limits: RangeIn
 }
 
 impl Config {
-    pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         [&mut self.general.config_dir, &mut self.xdp.pin_dir, &mut self.agent.state_dir]
             .into_iter()
             .chain(&mut self.agent.runtime_dir)
+            .chain(self.xdp.next.values_mut())
             .chain(self.dpdk.iter_mut().flat_map(|dpdk| &mut dpdk.library))
             .chain(self.chain.iter_mut().flat_map(fulmar_chain::Config::paths_mut))
             .chain(self.issuer.iter_mut().flat_map(fulmar_hummingbird::selling::Config::paths_mut))
@@ -300,7 +308,7 @@ impl Config {
         let Self { general, router, hummingbird, .. } = self;
         let routes = self.has_router()
             || !self.links.is_empty()
-            || (self.metrics != Metrics::default() && services::configured(self).next().is_none())
+            || (self.metrics != Metrics::default() && !self.has_other_role())
             || self.api != Api::default();
         ensure!(
             !routes || !general.id.is_empty(),

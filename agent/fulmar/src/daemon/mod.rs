@@ -94,6 +94,7 @@ pub async fn run(roles: Roles, options: Options) -> anyhow::Result<()> {
     let gateway =
         OptionFuture::from(roles.gateway.map(async |(config, supply)| Gateway::start(&config, supply, offset).await));
     let mut gateway = gateway.await.transpose()?;
+    gateway.iter().for_each(|gateway| services.report_on(gateway));
     let router =
         OptionFuture::from(prepared.map(|prepared| Router::start(prepared, &instance, log, services.running())));
     let mut router = router.await.transpose()?;

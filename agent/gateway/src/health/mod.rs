@@ -33,6 +33,11 @@ pub enum State {
     Unreachable,
 }
 
+impl State {
+    /// Every state.
+    pub const ALL: [Self; 4] = [Self::Reserved, Self::BestEffort, Self::Fallback, Self::Unreachable];
+}
+
 impl std::fmt::Display for State {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)

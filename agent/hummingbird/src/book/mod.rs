@@ -65,6 +65,8 @@ pub struct Book {
     loads: Option<Loads>,
     /// Nothing ends before this second.
     first_end: u64,
+    /// Until then, ResIDs and capacity may be taken by reservations that the book has lost.
+    pub(crate) held_until: Option<UnixTime>,
     /// Kept only for a store.
     pub(crate) changes: Option<Vec<Change>>,
 }
@@ -140,6 +142,7 @@ impl Book {
             return Err(GrantError::SameInterface(wanted.terms.ingress));
         }
         capacities.limit(wanted.terms.egress)?;
+        self.check_hold(wanted.terms.starts_at())?;
         let loads = self.loads(capacities);
         for direction in [Direction::Ingress, Direction::Egress] {
             for interface in capacities.loaded(&wanted.terms, direction) {
@@ -153,8 +156,13 @@ impl Book {
     pub fn assign(&mut self, ticket: Ticket, wanted: Grant) -> Result<Grant, GrantError> {
         match self.sales.get(&ticket) {
             Some(&known) => Ok(known),
-            None => self.number(Some(ticket), wanted),
+            None => self.check_hold(wanted.terms.starts_at()).and_then(|()| self.number(Some(ticket), wanted)),
         }
+    }
+
+    /// Whether the book knows all that is taken from `start` on.
+    pub(crate) fn check_hold(&self, start: UnixTime) -> Result<(), GrantError> {
+        self.held_until.filter(|&until| start < until).map_or(Ok(()), |until| Err(GrantError::Held(until)))
     }
 
     /// Takes back a grant whose key nobody has received. A key that is out cannot be revoked.

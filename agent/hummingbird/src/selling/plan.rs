@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use fulmar_chain::hummingbird::{Asset, Link, Listing, Slice};
-use fulmar_wire::{Bandwidth, InterfaceId};
+use fulmar_wire::{Bandwidth, InterfaceId, UnixTime};
 
 use super::{SellError, Site};
 use crate::{Book, Direction, Lot};
@@ -125,6 +125,9 @@ fn issues(book: &mut Book, site: &Site, account: &str, now: u64) -> Result<Vec<R
         let mut slices: Vec<Slice> = Vec::new();
         for number in horizon.start / lot..horizon.end / lot {
             let (start, end) = (horizon.start.max(number * lot), (number + 1) * lot);
+            if book.check_hold(UnixTime::from_secs(start)).is_err() {
+                continue;
+            }
             let bandwidth = u64::try_from(spare(book, site, side, target, &(start..end)) / 1000).unwrap_or(0);
             match slices.last_mut() {
                 Some(last) if (last.end, last.bandwidth) == (start, bandwidth) => last.end = end,

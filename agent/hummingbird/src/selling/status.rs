@@ -18,6 +18,8 @@ pub struct Status {
     pub registered: bool,
     /// When the certificate on the chain expires.
     pub certificate_expires: Option<UnixTime>,
+    /// After a restore: nothing that starts earlier is sold.
+    pub held_until: Option<UnixTime>,
     /// What is unsold on each link.
     pub on_sale: Vec<OnSale>,
     /// How many listings that makes.

@@ -64,7 +64,13 @@ impl Seller {
         let (ended, mut ours): (Vec<_>, Vec<_>) = offers.partition(|(_, listing)| listing.asset.end <= now);
         ours.retain(|(_, listing)| listing.seller == self.address());
         let on_sale = OnSale::of(&ours, now);
-        self.report(|status| (status.listings, status.on_sale) = (ours.len(), on_sale));
+        let held_until = self.store.held_until(book_time)?;
+        self.report(|status| (status.listings, status.on_sale, status.held_until) = (ours.len(), on_sale, held_until));
+        // Nobody may pay for what would get no answer.
+        let is_held = |(_, it): &&Offer| held_until.is_some_and(|until| it.asset.start < until.as_secs());
+        if self.burn(ours.iter().filter(is_held).take(BATCH)).await? {
+            return Ok(true);
+        }
 
         let price = |link: Link| prices.of(link.interface, &site.config);
         let mut tx = Tx::new();
@@ -119,12 +125,16 @@ impl Seller {
 
     /// Without a valid certificate a cut cannot be measured, so the listing goes whole and its capacity stays taken.
     async fn scrap(&self, site: &Site, ours: &[Offer], now: u64) -> Result<bool, SellError> {
+        let cuts = self.store.update(site.book_time(now), |book| plan::cuts(book, site, ours, now))?;
+        self.burn(cuts.iter().map(|(offer, _)| offer)).await
+    }
+
+    /// Destroys whole listings, and gives nothing back to the book.
+    async fn burn(&self, offers: impl Iterator<Item = &Offer>) -> Result<bool, SellError> {
         let mut tx = Tx::new();
         let mut calls = self.deployment.calls(&mut tx);
-        for ((number, listing), _) in
-            self.store.update(site.book_time(now), |book| plan::cuts(book, site, ours, now))?
-        {
-            let asset = calls.cancel(listing.asset.link(), number);
+        for (number, listing) in offers {
+            let asset = calls.cancel(listing.asset.link(), *number);
             calls.burn(asset);
         }
         self.send(&tx).await

@@ -1,6 +1,7 @@
 //! The book on disk, shared by every process that issues reservations for the AS.
 
 mod database;
+mod hold;
 
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -45,9 +46,10 @@ impl Store {
         self.look(now, |database| database.into_book(now), |book| book)
     }
 
-    /// The latest start of a reservation that has not ended by `now`.
+    /// The latest start of a reservation that has not ended by `now`, or of any that a hold stands for.
     pub fn latest_start(&self, now: UnixTime) -> Result<Option<UnixTime>, FileError> {
-        self.look(now, |database| database.latest_start(now), |book| book.latest_start())
+        let known = self.look(now, |database| database.latest_start(now), |book| book.latest_start())?;
+        Ok(known.max(self.held_until(now)?))
     }
 
     /// Changes the book, while other processes wait. The change is on disk when this returns, or was not made at all.
@@ -60,7 +62,9 @@ impl Store {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         // It is put back only if memory and disk still agree.
         let mut database = open.take().map_or_else(|| self.create(), Ok)?;
-        let outcome = change(database.catch_up(now).map_err(|problem| self.error(problem))?);
+        let book = database.catch_up(now).map_err(|problem| self.error(problem))?;
+        book.held_until = self.held_until(now)?;
+        let outcome = change(book);
         if outcome.is_ok() {
             database.commit(now).map_err(|problem| self.error(problem))?;
         }

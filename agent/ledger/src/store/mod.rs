@@ -2,6 +2,8 @@
 
 mod keys;
 
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -43,6 +45,8 @@ impl Store {
             Some(ErrorCode::NotADatabase) => Error::NotAStore(path.into()),
             _ => Error::Open { path: path.into(), cause },
         };
+        // SQLite would let everybody read a new file. If it cannot be made, opening it says why.
+        let _ = File::options().write(true).create_new(true).mode(0o600).open(path);
         // SQLite gives names such as ":memory:" a meaning, unless they are in a folder.
         let connection = Connection::open(Path::new(".").join(path)).map_err(explain)?;
         match Self::lock(&connection).map_err(explain)? {

@@ -17,7 +17,9 @@ pub mod store;
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
+use std::fs::DirBuilder;
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -90,7 +92,7 @@ impl Notifier {
         let address = config.listen.underlay();
         let socket = Socket::bind(address)
             .map_err(|error| Error::Config(format!("notifier.listen: cannot listen on {address}: {error}")))?;
-        std::fs::create_dir_all(folder)
+        (DirBuilder::new().recursive(true).mode(0o700).create(folder))
             .map_err(|error| Error::Config(format!("cannot make {}: {error}", folder.display())))?;
         let file = folder.join(format!("{}.db", config.profile));
         Store::open(&file, config.listen)?;

@@ -1,7 +1,7 @@
 //! What a witness keeps in the state folder. None of it is secret.
 
 use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -79,7 +79,7 @@ impl Files {
         self.make_folder()?;
         let path = self.registration.with_extension("lock");
         let unwritable = |error| FileError { path: path.clone(), problem: Problem::Write(error) };
-        let file = File::create(&path).map_err(unwritable)?;
+        let file = File::options().append(true).create(true).mode(0o600).open(&path).map_err(unwritable)?;
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(file),

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use fulmar_dataplane::guard::Hooks;
+use fulmar_dataplane::guard::{Hooks, Tables};
 use fulmar_piskes::engine::{Engine, Role};
 
 use crate::config::Roles;
@@ -27,4 +27,9 @@ pub fn shared(roles: &Roles) -> anyhow::Result<Arc<Engine>> {
     let engine = Arc::new(Engine::new(hooks, users, config.agent.clock_offset));
     *loaded = Arc::downgrade(&engine);
     Ok(engine)
+}
+
+/// Their tables, if a role has loaded them.
+pub fn guard_tables() -> Option<Arc<Tables>> {
+    LOADED.lock().unwrap_or_else(PoisonError::into_inner).upgrade().map(|engine| Arc::clone(engine.tables()))
 }

@@ -63,7 +63,7 @@ impl Service for Guard {
         }
         let (help, valid_until) = ("Packets, by what the guard made of them.", status.keys.valid_until.unwrap_or(0));
         let mut metrics = vec![
-            Metric { name: "fulmar_guard_packets_total", help, is_counter: true, series },
+            Metric::labelled_counters("fulmar_guard_packets_total", help, series),
             Metric::counter("fulmar_guard_key_misses_total", "Keys that had to be derived.", status.key_misses),
             Metric::gauge("fulmar_guard_devices", "Devices that run the guard.", status.devices.len() as u64),
             Metric::gauge("fulmar_guard_keys_end_timestamp_seconds", "When its last secret ends.", valid_until.into()),

@@ -26,7 +26,11 @@ impl Service for KeyServer {
     }
 
     fn metrics(&self) -> Vec<Metric> {
-        let status = Self::status(self);
+        let mut status = Self::status(self);
+        // Zeros too: Prometheus sees no increase in a series that appears with its first count.
+        for outcome in ["fetched", "unknown_as", "peer_unreachable", "peer_refused"] {
+            status.fetches.entry(outcome).or_default();
+        }
         vec![
             Metric::counters("fulmar_key_server_connections_total", "Connections.", "outcome", status.connections),
             Metric::counters("fulmar_key_server_requests_total", "Requests for keys.", "outcome", status.requests),

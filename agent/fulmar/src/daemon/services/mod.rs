@@ -1,13 +1,16 @@
 //! The roles beside the router and the gateway. Each has a module here, and a thread of its own when it runs.
 
+mod account;
 mod dns;
 mod engine;
+mod gateway;
 mod guard;
 mod issuer;
 mod key_server;
 mod metric;
 mod notifier;
 mod recipient;
+mod running;
 mod signer;
 mod witness;
 
@@ -16,12 +19,16 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use fulmar_dataplane::Settings;
+use fulmar_gateway::Gateway;
 use fulmar_wire::UnixTime;
 use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
+pub use self::account::uses_chain;
+pub use self::engine::guard_tables;
 pub use self::metric::Metric;
+pub use self::running::Running;
 use super::observed::Observed;
 use crate::config::{Config, Roles};
 
@@ -78,9 +85,6 @@ pub fn configured(config: &Config) -> impl Iterator<Item = &'static Kind> {
     KINDS.iter().filter(|kind| (kind.is_on)(config))
 }
 
-/// Started roles, by name.
-pub type Running = BTreeMap<&'static str, Arc<dyn Service>>;
-
 /// The roles that run. They end with the process, so each keeps its state fit for a kill at any moment.
 pub struct Services {
     running: Running,
@@ -101,7 +105,12 @@ impl Services {
                 report.send(error.unwrap_or_else(|| anyhow!("it has stopped")).context(name))
             })?;
         }
-        Ok(Self { running, failures })
+        Ok(Self { running: Running::new(running, &roles.config)?, failures })
+    }
+
+    /// Has the gateway's metrics served with those of the other roles.
+    pub fn report_on(&self, gateway: &Gateway) {
+        self.running.gateway.get_or_init(|| gateway.monitor());
     }
 
     /// Waits until a role fails. Without roles it gives `None` at once. It is safe to cancel.
@@ -110,7 +119,7 @@ impl Services {
     }
 
     pub fn status(&self) -> BTreeMap<String, Value> {
-        self.running.iter().map(|(&name, service)| (name.to_owned(), service.status())).collect()
+        self.running.by_name.iter().map(|(&name, service)| (name.to_owned(), service.status())).collect()
     }
 
     /// The roles, for whoever reports on them.
@@ -120,22 +129,31 @@ impl Services {
 
     /// Reads the files again. A role that refuses them goes on as it was.
     pub fn reload(&self, file: &std::path::Path) {
-        if self.running.is_empty() {
+        let running = &self.running.by_name;
+        if running.is_empty() {
             return;
         }
         let roles = match Roles::load(file) {
             Ok(roles) => roles,
-            Err(error) => return tracing::error!("reload refused: {error:#}"),
+            Err(error) => {
+                self.running.files().refused = running.keys().copied().collect();
+                return tracing::error!("reload refused: {error:#}");
+            }
         };
+        let mut refused = Vec::new();
         for &Kind { name, is_on, .. } in KINDS {
-            match (self.running.get(name), is_on(&roles.config)) {
+            match (running.get(name), is_on(&roles.config)) {
                 (None, false) => {}
                 (Some(service), true) => match service.reload(&roles) {
                     Ok(()) => tracing::info!("{name}: reloaded"),
-                    Err(error) => tracing::error!("{name}: reload refused: {error:#}"),
+                    Err(error) => {
+                        tracing::error!("{name}: reload refused: {error:#}");
+                        refused.push(name);
+                    }
                 },
                 _ => tracing::warn!("{name}: turning a role on or off takes a restart"),
             }
         }
+        *self.running.files() = running::Files { refused, certificate_end: running::certificate_end(&roles.config) };
     }
 }

@@ -50,6 +50,7 @@ impl Service for Role {
             Metric::gauge("fulmar_recipient_subscriptions", "Those not ended.", status.subscriptions.len() as u64),
             Metric::gauge("fulmar_recipient_open_challenges", "Challenges that await a dispute.", open),
             Metric::gauge("fulmar_recipient_backlog", "Lines that the application has yet to take.", status.backlog),
+            Metric::gauge("fulmar_recipient_trouble", "Whether something fails now.", status.trouble.is_some().into()),
         ]
     }
 

@@ -4,6 +4,8 @@ mod arrivals;
 mod cases;
 
 use std::collections::BTreeMap;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -33,7 +35,8 @@ pub struct Tables<'a>(&'a Connection);
 
 impl Store {
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        std::fs::create_dir_all(folder).map_err(|cause| Error::Write { path: folder.to_owned(), cause })?;
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        made.map_err(|cause| Error::Write { path: folder.to_owned(), cause })?;
         let path = folder.join("state.sqlite");
         let connect = || {
             let connection = Connection::open(&path)?;

@@ -17,7 +17,7 @@ use prometheus::process_collector::ProcessCollector;
 use self::page::{Labels, Page};
 use super::{Observed, internal_error};
 use crate::config::Setup;
-use crate::daemon::services::{Metric, Running};
+use crate::daemon::services::Running;
 
 /// The router at one moment.
 struct Reading {
@@ -41,7 +41,7 @@ pub async fn scrape(State(observed): State<Arc<Observed>>) -> Response {
 }
 
 pub async fn scrape_services(State(services): State<Running>) -> Response {
-    finish(Page::default(), &services).map_or_else(internal_error, typed)
+    render_with(&services, |_| Ok(())).map_or_else(internal_error, typed)
 }
 
 fn typed(text: String) -> Response {
@@ -49,22 +49,19 @@ fn typed(text: String) -> Response {
 }
 
 fn render(observed: &Observed) -> anyhow::Result<String> {
-    let (reading, mut page) = (Reading::take(observed)?, Page::default());
-    upstream::write(&mut page, &reading, observed)?;
-    own::write(&mut page, &reading, observed)?;
-    finish(page, &observed.services)
+    render_with(&observed.services, |page| {
+        let reading = Reading::take(observed)?;
+        upstream::write(page, &reading, observed)?;
+        Ok(own::write(page, &reading, observed)?)
+    })
 }
 
-/// Adds what an agent has with or without a router.
-fn finish(mut page: Page, services: &Running) -> anyhow::Result<String> {
-    let roles = services.keys().map(|name| (Labels::default().with("role", name), 1));
-    page.gauge("fulmar_role_info", "Always 1, for each role beside the router and the gateway.", roles)?;
-    for Metric { name, help, is_counter, series } in services.values().flat_map(|service| service.metrics()) {
-        let series = series.into_iter().map(|(labels, count)| {
-            (labels.into_iter().fold(Labels::default(), |all, (name, value)| all.with(name, value)), count)
-        });
-        if is_counter { page.counter(name, help, series) } else { page.gauge(name, help, series) }?;
-    }
+/// What every agent has, around what `router` writes.
+fn render_with(services: &Running, router: impl FnOnce(&mut Page) -> anyhow::Result<()>) -> anyhow::Result<String> {
+    let mut page = Page::default();
+    page.add(services.time())?;
+    router(&mut page)?;
+    services.metrics().into_iter().try_for_each(|metric| page.add(metric))?;
     page.append(&ProcessCollector::for_self().collect())?;
     Ok(page.into_text())
 }
