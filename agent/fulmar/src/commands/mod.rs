@@ -1,6 +1,7 @@
 //! One module for each subcommand: its arguments, and how it prints its result.
 
 mod account;
+mod backup;
 mod bench;
 mod chain;
 mod check;
@@ -30,9 +31,11 @@ mod witness;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Account(account::Args),
+    Backup(backup::Args),
     Check(check::Args),
     Detach(detach::Args),
     Object(object::Args),
+    Restore(backup::restore::Args),
     Roots(roots::Args),
     Run(run::Args),
     Status(status::Args),
@@ -60,9 +63,11 @@ impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Account(args) => account::run(args),
+            Self::Backup(args) => backup::run(args),
             Self::Check(args) => check::run(args),
             Self::Detach(args) => detach::run(args),
             Self::Object(args) => object::run(args),
+            Self::Restore(args) => backup::restore::run(args),
             Self::Roots(args) => roots::run(args),
             Self::Run(args) => run::run(args),
             Self::Status(args) => status::run(args),

@@ -5,5 +5,6 @@ mod book;
 mod crashes;
 mod grants;
 mod keys;
+mod restore;
 mod shelves;
 mod world;
