@@ -11,6 +11,7 @@
 #endif
 
 #include "pipeline.h"
+#include "tap/native.h"
 
 INLINE void take_frame(env_t *env, const struct burst_frame *frame)
 {
@@ -148,6 +149,9 @@ INLINE void process_burst(const struct native_env *native, struct burst_frame *f
 	/* Any sooner, these wide loads would wait for the narrow stores that made each verdict. */
 	for (u32 index = 0; index < count; index++)
 		frames[index].verdict = lanes[index].job.verdict;
+	if (unlikely(is_sampled(native->now, native->sample_period)))
+		for (u32 index = 0; index < count; index++)
+			keep_sample(native, &lanes[index].job);
 	if (unlikely(deferred.count))
 		complete_stamps(&burst);
 	end_burst(&burst);

@@ -4,6 +4,9 @@
 
 #include "piskes/pipeline.h"
 #include "piskes/sign.h"
+#include "tap/capture.h"
+
+_Static_assert((int)GUARD_REASON_COUNT <= TAP_REASONS, "a capture's filter has no bit for this reason");
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -16,7 +19,12 @@ int fulmar_guard(struct xdp_md *ctx)
 
 	if (!config || !scratch)
 		return XDP_PASS;
+	if (unlikely(tap.capture))
+		keep_arrival(ctx);
 	action = guard_frame(ctx, config, scratch);
+	if (unlikely(tap.capture))
+		capture_arrival(
+			&(struct outcome){ .action = action, .reason = scratch->reason, .from = scratch->slot });
 	if (action == GUARD_DELIVER)
 		return XDP_PASS;
 	return action == GUARD_ANSWER ? XDP_TX : XDP_DROP;

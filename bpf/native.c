@@ -3,15 +3,20 @@
 #include "platform/native.h"
 
 #include "pipeline.h"
+#include "tap/native.h"
 
 void fulmar_process_frame(struct native_env *env)
 {
 	process_frame(env, env->config, &env_scratch(env)->job);
+	if (unlikely(is_sampled(env->now, env->sample_period)))
+		keep_sample(env, &env_scratch(env)->job);
 }
 
 void fulmar_process_datagram(struct native_env *env, const struct tuple *tuple)
 {
 	process_datagram(env, env->config, tuple, &env_scratch(env)->job);
+	if (unlikely(is_sampled(env->now, env->sample_period)))
+		keep_sample(env, &env_scratch(env)->job);
 }
 
 bool fulmar_admit(struct native_env *env, u8 slot, u16 len, enum traffic_class class, enum traffic_type type)

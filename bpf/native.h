@@ -3,9 +3,10 @@
 #pragma once
 
 #include "tables.h"
+#include "tap/tables.h"
 
 enum native_limits {
-	HEADROOM = 20, /* bytes before a frame that it may grow into, from IPv4 to IPv6 */
+	HEADROOM = 24, /* bytes before a frame that it may grow into, from IPv4 to IPv6 with a VLAN tag */
 	BURST = 32,    /* frames that are worked on together */
 };
 
@@ -15,6 +16,8 @@ struct caches {
 	struct key_cache_part keys[KEY_CACHE_PARTS];
 	struct scratch scratch;
 	u8 outbox[BURST * (sizeof(struct stamp_note) + sizeof(struct verdict) + MAX_STAMPED_LEN)];
+	struct sample samples[BURST]; /* the caller takes them after each call */
+	u64 sample_count;
 };
 
 /* The agent's queue of the witness's records. */
@@ -37,6 +40,7 @@ struct native_env {
 	u8 *data;
 	u32 len;
 	u32 device;
+	u32 sample_period; /* the packets of one reading of the clock are sampled all or none */
 	bool hardware_aes;
 	bool vector_aes;
 	bool hardware_sha;

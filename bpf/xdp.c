@@ -9,6 +9,7 @@
 #include "pipeline.h"
 #include "spread.h"
 #include "steer.h"
+#include "tap/router.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -106,7 +107,7 @@ int fulmar(struct xdp_md *ctx)
 		return XDP_REDIRECT;
 	if (spread_count && spread(ctx, config, job))
 		return XDP_REDIRECT;
-	process_frame(ctx, config, job);
+	process_tapped_frame(ctx, config, job);
 	if (tracing) {
 		struct trace *traced = lookup(&trace, 0);
 
@@ -135,7 +136,7 @@ int fulmar_spread(struct xdp_md *ctx)
 	if (!config || !scratch)
 		return XDP_DROP;
 	job = &scratch->job;
-	process_frame(ctx, config, job);
+	process_tapped_frame(ctx, config, job);
 	if (likely(job->verdict.action == ACTION_FORWARD))
 		return (int)bpf_redirect(job->device, 0);
 	if (job->verdict.action == ACTION_AGENT)

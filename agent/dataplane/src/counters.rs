@@ -4,6 +4,7 @@ use std::fmt;
 
 use bytemuck::Zeroable;
 
+use crate::snapshot::{Slot, Snapshot};
 use crate::sys;
 use crate::verdict::Reason;
 use crate::witness::Outcome;
@@ -137,6 +138,13 @@ impl Counters {
     /// All that was sent on the link.
     pub fn sent_in_all(&self) -> Traffic {
         self.0.sent.as_flattened().iter().copied().map(Traffic::from).sum()
+    }
+
+    /// What admission has charged for all that was sent on the link in this slot, the kernel's frames included.
+    pub fn wire_bytes(&self, router: &Snapshot, slot: Slot) -> u64 {
+        let (link, sent, kernel) = (&router.raw.links[usize::from(slot.0)], self.sent_in_all(), self.kernel());
+        let overheads = sent.packets * u64::from(link.overhead) + kernel.packets * u64::from(link.frame_overhead);
+        sent.bytes + kernel.bytes + overheads
     }
 
     /// Packets sent on the link with priority.

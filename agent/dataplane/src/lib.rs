@@ -20,6 +20,7 @@ mod state;
 pub mod survey;
 mod sys;
 mod tables;
+pub mod tap;
 pub mod trace;
 pub mod udp;
 mod verdict;

@@ -98,10 +98,16 @@ impl Pipeline {
     /// Processes, in place, the payload of a datagram that came from `remote` to `local`.
     pub fn process_datagram(&mut self, remote: SocketAddr, local: SocketAddr, packet: &mut [u8]) -> Verdict {
         let len = packet.len().min(u16::MAX.into());
+        let tap = &self.tables.tap().native;
+        let kept = tap.is_capturing().then(|| tap.keep_datagram(self.now, remote, local, &packet[..len])).flatten();
         let mut env = self.env(&mut packet[..len]);
         // SAFETY: `env` points to live tables of the sizes that the header states, and the pipeline stays inside the
         // packet, as the kernel's verifier proves of the same source.
         unsafe { sys::fulmar_process_datagram(&mut env, &sys::tuple::new(remote, local)) };
+        self.hand_in_samples();
+        if let Some(kept) = kept {
+            self.tables.tap().native.capture([(kept, self.verdict())]);
+        }
         self.verdict()
     }
 
@@ -121,10 +127,32 @@ impl Pipeline {
     ///
     /// A frame that was forwarded has used its headroom, and must not be processed again.
     pub fn process_burst(&mut self, frames: &mut [Frame<'_>]) {
-        let mut env = self.env(&mut []);
+        if self.tables.tap().native.is_capturing() { self.capture_burst(frames) } else { self.run_burst(frames) }
+    }
+
+    #[inline]
+    fn run_burst(&mut self, frames: &mut [Frame<'_>]) {
         for part in frames.chunks_mut(BURST) {
             // SAFETY: as in `process_frame`; a `Frame` is a `burst_frame` that owns its bytes and their headroom.
-            unsafe { sys::fulmar_process_burst(&mut env, part.as_mut_ptr().cast(), part.len() as u32) };
+            unsafe { sys::fulmar_process_burst(&mut self.env(&mut []), part.as_mut_ptr().cast(), part.len() as u32) };
+            self.hand_in_samples();
+        }
+    }
+
+    #[cold]
+    fn capture_burst(&mut self, frames: &mut [Frame<'_>]) {
+        let tap = &self.tables.tap().native;
+        let kept = Vec::from_iter(frames.iter().map(|frame| tap.keep(self.now, frame.device(), frame.bytes())));
+        self.run_burst(frames);
+        let judged = kept.into_iter().zip(&*frames).filter_map(|(kept, frame)| Some((kept?, frame.verdict())));
+        self.tables.tap().native.capture(judged);
+    }
+
+    #[inline]
+    fn hand_in_samples(&mut self) {
+        if self.caches.sample_count != 0 {
+            let count = std::mem::take(&mut self.caches.sample_count);
+            self.tables.tap().native.add_samples(&self.caches.samples[..count as usize]);
         }
     }
 
@@ -151,6 +179,7 @@ impl Pipeline {
             data: data.as_mut_ptr(),
             len: data.len() as u32,
             device: 0,
+            sample_period: self.tables.tap().native.sample_period(),
             hardware_aes: self.hardware_aes,
             vector_aes: self.vector_aes,
             hardware_sha: self.hardware_sha,

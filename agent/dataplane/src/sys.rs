@@ -22,6 +22,7 @@ macro_rules! plain_data {
 
 plain_data!(config, link, link_counters, link_state, caches, verdict, trace, slot, stamp_note);
 plain_data!(guard_config, guard_meters, guard_counters, guard_caches, epoch_secret);
+plain_data!(tap_switch, arrival, sample);
 plain_data!(rule, client_key_id, aes_key, flow_set);
 
 impl From<IpAddr> for address {

@@ -11,6 +11,7 @@ use crate::counters::Counters;
 use crate::settings::Settings;
 use crate::snapshot::{Slot, Snapshot};
 use crate::state::State;
+use crate::tap::{Role, Tap};
 use crate::witness::{KernelQueue, Record, Records};
 use crate::xdp::{Maps, XdpError};
 
@@ -19,6 +20,7 @@ pub struct Tables {
     pub(crate) snapshot: ArcSwap<Snapshot>,
     pub(crate) state: State,
     pub(crate) records: Records,
+    tap: Arc<Tap>,
     maps: Option<Maps>,
     threads_taken: AtomicUsize,
 }
@@ -44,6 +46,7 @@ impl Tables {
             snapshot: ArcSwap::from_pointee(snapshot),
             records: Records::new(queue, state.threads()).map_err(XdpError::kernel("make the witness's queue"))?,
             state,
+            tap: maps.as_ref().map_or_else(|| Tap::new(Role::Router, None), |maps| Arc::clone(&maps.tap)),
             maps,
             threads_taken: AtomicUsize::new(0),
         }))
@@ -64,6 +67,12 @@ impl Tables {
     /// The current configuration.
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshot.load_full()
+    }
+
+    /// The way to see the packets.
+    #[inline]
+    pub fn tap(&self) -> &Arc<Tap> {
+        &self.tap
     }
 
     /// A link's counters, summed over all CPUs and threads.

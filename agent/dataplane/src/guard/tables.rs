@@ -1,7 +1,7 @@
 //! The maps of the guard and the signer, as the agent uses them.
 
 use std::net::IpAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use aya::Ebpf;
 use aya::maps::lpm_trie::{Key, LpmTrie};
@@ -15,13 +15,17 @@ use zeroize::Zeroize;
 use super::snapshot::{self, SlotOwner, Slots, Snapshot, Trie};
 use super::{Counters, Report, Roa, Settings};
 use crate::sys;
+use crate::tap::{self, Role, Tap};
 use crate::xdp::{XdpError, take_map};
 
 type SnapshotMap = Array<MapData, sys::guard_config>;
 type TrieMap = LpmTrie<MapData, [u8; 20], sys::rule>;
 
 /// The configuration, keys and counters of a loaded program.
-pub struct Tables(Mutex<Inner>);
+pub struct Tables {
+    inner: Mutex<Inner>,
+    tap: Arc<Tap>,
+}
 
 struct Inner {
     settings: Settings,
@@ -55,11 +59,16 @@ impl Tables {
             client_keys: take_map(ebpf, "client_keys")?,
         };
         inner.publish(settings)?;
-        Ok(Self(Mutex::new(inner)))
+        Ok(Self { inner: Mutex::new(inner), tap: Tap::new(Role::Guard, Some(tap::Kernel::take(ebpf, Role::Guard)?)) })
+    }
+
+    /// The way to see the packets that arrive.
+    pub fn tap(&self) -> &Arc<Tap> {
+        &self.tap
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Changes the settings, between two packets. Costs little if nothing has changed. On an error the old ones stay.

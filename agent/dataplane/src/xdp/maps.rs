@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::fd::{AsFd, AsRawFd};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use aya::Ebpf;
 use aya::maps::{Array, ArrayOfMaps, Map, MapData, MapError, MapInfo, PerCpuArray, PerCpuValues};
@@ -14,6 +14,7 @@ use crate::counters::Counters;
 use crate::snapshot::{Slot, Snapshot};
 use crate::state::{self, State};
 use crate::sys;
+use crate::tap::{self, Role, Tap};
 use crate::witness::KernelQueue;
 
 /// A map whose content outlives the agent.
@@ -63,6 +64,7 @@ type SnapshotMap = Array<MapData, sys::config>;
 pub(crate) struct Maps {
     snapshot: Mutex<ArrayOfMaps<MapData, SnapshotMap>>,
     counters: Mutex<PerCpuArray<MapData, sys::link_counters>>,
+    pub tap: Arc<Tap>,
 }
 
 impl Maps {
@@ -72,8 +74,11 @@ impl Maps {
             link_states: map_memory(ebpf, "link_states", state::LINK_STATE_BYTES)?,
             counters: map_memory(ebpf, counters.name, counters.entries as usize * counters.value_size)?,
         };
-        let maps =
-            Self { snapshot: Mutex::new(take(ebpf, "snapshot")?), counters: Mutex::new(take(ebpf, "cpu_counters")?) };
+        let maps = Self {
+            snapshot: Mutex::new(take(ebpf, "snapshot")?),
+            counters: Mutex::new(take(ebpf, "cpu_counters")?),
+            tap: Tap::new(Role::Router, Some(tap::Kernel::take(ebpf, Role::Router)?)),
+        };
         Ok((maps, state))
     }
 
