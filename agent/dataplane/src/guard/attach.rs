@@ -1,6 +1,7 @@
 //! Keeping the guard's programs on their devices, across restarts and beside a router.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::sync::Arc;
 
 use aya::Ebpf;
@@ -30,17 +31,23 @@ pub struct Hooks {
     choice: ModeChoice,
     /// The devices that run these very programs, as opposed to a predecessor's.
     attached: BTreeMap<u32, Attachment>,
+    _occupied: File,
 }
 
 impl Hooks {
     /// Loads the programs over the state that a predecessor pinned, if any. Attaches nothing yet.
     pub fn load(capacity: Capacity, pins: Pins, choice: ModeChoice) -> Result<Self, XdpError> {
         xdp::check_privileges()?;
-        pins.create()?;
+        let _occupied = pins.occupy()?;
         pins.remove_orphans();
         let program = Program::load(capacity, Settings::default(), Some(&|map| pins.prepare_map(map)))
             .inspect_err(|_| drop(pins.remove_if_detached()))?;
-        Ok(Self { program, capacity, pins, choice, attached: BTreeMap::new() })
+        Ok(Self { program, capacity, pins, choice, attached: BTreeMap::new(), _occupied })
+    }
+
+    /// Has the kernel verify the programs, with maps of their own and on no device.
+    pub fn rehearse(capacity: Capacity) -> Result<(), XdpError> {
+        Program::load(capacity, Settings::default(), None).map(drop)
     }
 
     /// The tables that the programs share with the agent.
@@ -65,6 +72,7 @@ impl Hooks {
                 true => self.pins.router_on(device).is_some(),
                 false => self.pins.holds(device),
             })
+            && devices.iter().all(|&device| egress::GUARD.is_on(device))
     }
 
     /// Makes the programs run on exactly the devices that `look` gives. A predecessor is replaced between two packets.
@@ -72,7 +80,6 @@ impl Hooks {
     ///
     /// `look` is called once no other agent can attach anything.
     pub fn attach<E: From<XdpError>>(&mut self, look: impl FnOnce() -> Result<Vec<Device>, E>) -> Result<(), E> {
-        self.pins.create()?;
         let _lock = self.pins.lock()?;
         let (devices, before) = (look()?, self.pins.claims()?);
         let outcome = self.try_attach(&devices);
@@ -95,10 +102,13 @@ impl Hooks {
             if self.pins.guard_on(device.index).is_some() {
                 return Err(XdpError::Claimed(device.name.clone()));
             }
-            match device.xdp {
-                None => drop(links.insert(device.index, self.link(device)?)),
-                Some(_) if self.pins.router_on(device.index).is_some() => {}
-                Some((program, _)) => return Err(XdpError::Busy { device: device.name.clone(), program }),
+            match (device.xdp, self.pins.router_on(device.index)) {
+                (None, _) => drop(links.insert(device.index, self.link(device)?)),
+                (_, Some(router)) if router.has_next(device.index) => {
+                    return Err(XdpError::Followed(device.name.clone()));
+                }
+                (_, Some(_)) => {}
+                (Some((program, _)), None) => return Err(XdpError::Busy { device: device.name.clone(), program }),
             }
         }
         devices.iter().try_for_each(|device| self.take(device, links.remove(&device.index)))
@@ -121,9 +131,9 @@ impl Hooks {
         let mode = link.as_ref().map(|&(_, mode)| mode).or(device.xdp.map(|(_, mode)| mode)).unwrap_or(Mode::Native);
         let (router, is_new) = (self.pins.router_on(index), link.is_some());
         self.pins.claim(index, self.program.xdp()?)?;
-        if is_new || !self.attached.contains_key(&index) {
+        if is_new || !self.attached.contains_key(&index) || !egress::GUARD.is_on(index) {
             segmenter::attach(&mut self.program.ebpf, index)?;
-            egress::GUARD.attach(self.program.egress()?, &device.name)?;
+            self.pins.attach_filter(&egress::GUARD, self.program.egress()?, device)?;
         }
         match (link, &router) {
             (Some((link, _)), _) => {

@@ -12,6 +12,7 @@ use nix::net::if_::if_nametoindex;
 use rtnetlink::packet_route::link::{AfSpecInet6, AfSpecUnspec, In6AddrGenMode, LinkAttribute};
 use rtnetlink::{Handle, LinkUnspec, LinkVeth};
 
+use crate::netlink;
 use crate::xdp::{XdpError, egress};
 
 type Failure = Box<dyn Error + Send + Sync>;
@@ -35,7 +36,8 @@ pub fn attach(ebpf: &mut Ebpf, device: u32) -> Result<(), XdpError> {
 /// Removes the pair of a device, if it has one.
 pub fn detach(device: u32) {
     if let Ok(entry) = if_nametoindex(names(device)[0].as_str())
-        && let Err(error) = netlink(async |handle| Ok(handle.link().del(entry).execute().await?))
+        && let Err(error) =
+            netlink::blocking(async |handle| handle.link().del(entry).execute().await.map_err(netlink::io_error))
     {
         tracing::warn!("cannot remove {}: {error}", names(device)[0]);
     }
@@ -43,7 +45,7 @@ pub fn detach(device: u32) {
 
 fn connect(ebpf: &mut Ebpf, device: u32) -> Result<(), Failure> {
     let names = names(device);
-    let [entry, exit] = netlink(async |handle| create(&handle, &names).await)?;
+    let [entry, exit] = netlink::blocking(async |handle| create(&handle, &names).await)?;
     let mut detours = HashMap::<_, u32, u32>::try_from(ebpf.map_mut("detours").ok_or(XdpError::Missing("detours"))?)?;
     detours.insert(device, entry, 0)?;
     detours.insert(exit, device, 0)?;
@@ -72,16 +74,4 @@ async fn create(handle: &Handle, names: &[String; 2]) -> Result<[u32; 2], Failur
         handle.link().set(splitting.mtu(MTU).arp(false).multicast(false).up().build()).execute().await?;
     }
     Ok(ends)
-}
-
-/// Runs requests to their end on a thread of their own, since the caller may or may not be in a runtime.
-fn netlink<T: Send>(requests: impl AsyncFnOnce(Handle) -> Result<T, Failure> + Send) -> Result<T, Failure> {
-    let run = || {
-        tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
-            let (connection, handle, _) = rtnetlink::new_connection()?;
-            tokio::spawn(connection);
-            requests(handle).await
-        })
-    };
-    std::thread::scope(|scope| scope.spawn(run).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

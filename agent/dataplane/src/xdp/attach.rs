@@ -1,49 +1,25 @@
 //! Keeping the program on a router's devices, across restarts and without evicting anybody.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use aya::programs::links::{FdLink, PinnedLink};
 use aya::programs::xdp::XdpLink;
-use aya::programs::{ProgramError, Xdp, XdpMode};
 use fulmar_wire::UnixTime;
 use serde::{Deserialize, Serialize};
 
-use super::{Extras, Pins, Program, Queues, XdpError, egress, maps};
+use super::next::{NEXT_PREFIX, Next};
+use super::predecessor::Predecessor;
+use super::{Extras, Mode, ModeChoice, NextPrograms, Pins, Program, Queues, XdpError, egress, maps, new_link};
 use crate::kernel::Device;
 use crate::settings::Settings;
 use crate::tables::Tables;
 
-/// Where the program runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    /// In the driver.
-    Native,
-    /// In the network stack, which is slower and works on any device.
-    Generic,
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Native { "native" } else { "generic" })
-    }
-}
-
-/// The mode that the admin asks for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ModeChoice {
-    /// Native if every device can, otherwise generic. A driver cannot redirect to a device in generic mode.
-    #[default]
-    Auto,
-    /// Native or not at all.
-    Native,
-    /// Generic.
-    Generic,
-}
+/// How often the tc filters are looked for. Nothing reports the loss of one.
+const AUDIT: Duration = Duration::from_secs(1);
 
 /// A device that runs the program.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +28,9 @@ pub struct Attachment {
     pub name: String,
     /// How it runs the program.
     pub mode: Mode,
+    /// The id of the program that runs behind it by `xdp.next`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<u32>,
 }
 
 /// The XDP program of one router. Dropping this leaves it attached and forwarding.
@@ -64,6 +43,10 @@ pub struct Router {
     attached: BTreeMap<u32, Attachment>,
     /// Whether each of them is known to have this tc filter, or known to have none.
     filtered: BTreeMap<u32, bool>,
+    audited: Instant,
+    /// Whether any predecessor has been replaced for good.
+    is_established: bool,
+    _occupied: File,
 }
 
 impl Router {
@@ -81,12 +64,13 @@ impl Router {
         extras: Extras,
     ) -> Result<Self, XdpError> {
         super::check_privileges()?;
-        pins.create()?;
+        let _occupied = pins.occupy()?;
         pins.remove_orphans();
         let program = Program::load_with(settings, now, Some(&pins), false, extras)
             .inspect_err(|_| drop(pins.remove_if_detached()))?;
         let mode = if choice == ModeChoice::Generic { Mode::Generic } else { Mode::Native };
-        Ok(Self { program, pins, choice, mode, attached: BTreeMap::new(), filtered: BTreeMap::new() })
+        let (attached, filtered, audited) = (BTreeMap::new(), BTreeMap::new(), Instant::now());
+        Ok(Self { program, pins, choice, mode, attached, filtered, audited, is_established: false, _occupied })
     }
 
     /// The tables that the program shares with the agent.
@@ -114,17 +98,30 @@ impl Router {
         &self.attached
     }
 
-    /// Makes the program run on exactly these devices, and admit the kernel's traffic on those that are `shaped`. A
-    /// predecessor is replaced between two packets. If a device is busy or refuses, no new device stays attached.
-    pub fn attach(&mut self, devices: &[&Device], shaped: &BTreeSet<u32>) -> Result<(), XdpError> {
+    /// Makes the program run on exactly these devices, with the `next` programs behind it, and admit the kernel's
+    /// traffic on those that are `shaped`. A predecessor is replaced between two packets. If a device is busy or
+    /// refuses, no new device stays attached and the predecessor has all of its own back.
+    pub fn attach(&mut self, devices: &[&Device], shaped: &BTreeSet<u32>, next: &NextPrograms) -> Result<(), XdpError> {
         let before = self.pins.live_links()?;
-        let settled = before.keys().eq(self.attached.keys())
+        self.audit(&before, devices);
+        let mut next = self.pins.wanted_next(next, devices)?;
+        let is_current = |(index, attached): (&u32, &Attachment)| {
+            attached.mode == self.mode && attached.next == next.get(index).map(|next| next.id)
+        };
+        if self.is_established
+            && before.keys().eq(self.attached.keys())
             && before.keys().eq(devices.iter().map(|device| &device.index))
-            && self.attached.values().all(|attached| attached.mode == self.mode);
-        let _lock = if settled { None } else { self.pins.lock()? };
-        let outcome = (devices.iter().filter(|_| !settled))
-            .try_for_each(|device| self.pins.take_from_guard(device.index))
-            .and_then(|()| self.try_attach(devices, shaped, &self.pins.live_links()?));
+            && self.attached.iter().all(is_current)
+        {
+            return devices.iter().try_for_each(|device| self.filter(device, shaped.contains(&device.index)));
+        }
+
+        let _lock = self.pins.lock()?;
+        let predecessor = (!self.is_established).then(|| Predecessor::find(&self.pins, &before, devices));
+        let outcome = self.try_attach(devices, shaped, &mut next);
+        if let Some(predecessor) = predecessor.filter(|_| outcome.is_err()) {
+            self.give_back(&predecessor, devices);
+        }
         for index in self.pins.live_links()?.into_keys() {
             let wanted = devices.iter().any(|device| device.index == index);
             if !(if outcome.is_ok() { wanted } else { before.contains_key(&index) }) {
@@ -132,17 +129,36 @@ impl Router {
                 self.attached.remove(&index);
             }
         }
-        outcome.and_then(|()| self.pins.remove_old_maps(&maps::PINNED))
+        outcome.and(self.pins.forget_absent())?;
+        if !self.is_established {
+            Predecessor::become_it(&self.pins, &mut self.program)?;
+            self.pins.remove_old_maps(&maps::PINNED)?;
+            self.is_established = true;
+        }
+        Ok(())
+    }
+
+    fn give_back(&mut self, predecessor: &Predecessor, devices: &[&Device]) {
+        self.filtered.clear();
+        for device in devices {
+            let replaced = self.attached.remove(&device.index).map(|attached| attached.mode);
+            if let Err(error) = predecessor.restore(&self.pins, device, replaced) {
+                tracing::error!(device = device.name, "cannot go back to the previous program: {error}");
+            }
+        }
     }
 
     fn try_attach(
         &mut self,
         devices: &[&Device],
         shaped: &BTreeSet<u32>,
-        pinned: &BTreeMap<u32, PathBuf>,
+        next: &mut BTreeMap<u32, Next>,
     ) -> Result<(), XdpError> {
-        self.attached.retain(|index, _| pinned.contains_key(index));
-        self.filtered.retain(|index, _| self.attached.contains_key(index));
+        for device in devices {
+            next.get(&device.index).map_or(Ok(()), |next| next.vet(device, &mut self.program.ebpf, &self.pins))?;
+        }
+        devices.iter().try_for_each(|device| self.pins.take_from_guard(device.index))?;
+        let pinned = self.pins.live_links()?;
         let ours = |device: &Device| pinned.contains_key(&device.index);
         for device in devices.iter().filter(|device| !ours(device)) {
             if let Some((program, _)) = device.xdp {
@@ -155,6 +171,8 @@ impl Router {
         }
 
         let (kept, new): (Vec<&Device>, Vec<&Device>) = devices.iter().partition(|device| ours(device));
+        // No frame of a new device may pass before the program behind the router is in place.
+        self.chain(&new, next)?;
         let links = match self.link_all(&new) {
             Err(refusal) if self.choice == ModeChoice::Auto && self.mode == Mode::Native => {
                 self.mode = Mode::Generic;
@@ -169,20 +187,44 @@ impl Router {
             self.pin(device, link)?;
         }
         devices.iter().try_for_each(|device| self.filter(device, shaped.contains(&device.index)))?;
-        for device in kept {
+        for &device in &kept {
             match self.attached.get(&device.index).map(|attached| attached.mode).or(running_mode(device)) {
-                Some(mode) if mode != self.mode => self.change_mode(device, mode, shaped.contains(&device.index))?,
+                Some(mode) if mode != self.mode => self.change_mode(device, mode)?,
                 _ if self.attached.contains_key(&device.index) => {}
                 _ => self.adopt(device)?,
             }
         }
+        self.chain(&kept, next)?;
+        let mut unwanted = self.pins.devices(NEXT_PREFIX)?.into_iter().filter(|index| !next.contains_key(index));
+        unwanted.try_for_each(|index| self.pins.clear_next(index))?;
+        self.attached.iter_mut().for_each(|(index, attached)| attached.next = next.get(index).map(|next| next.id));
         Ok(())
+    }
+
+    fn chain(&self, devices: &[&Device], next: &mut BTreeMap<u32, Next>) -> Result<(), XdpError> {
+        let chain = |device: &&Device| next.get_mut(&device.index).map(|next| self.pins.set_next(device.index, next));
+        devices.iter().filter_map(chain).collect()
+    }
+
+    /// Forgets the devices that have lost the program, and the filters that are gone.
+    fn audit(&mut self, links: &BTreeMap<u32, PathBuf>, devices: &[&Device]) {
+        for (_, lost) in self.attached.extract_if(.., |index, _| !links.contains_key(index)) {
+            tracing::warn!(device = lost.name, "the device is gone, or has lost the program");
+        }
+        self.filtered.retain(|index, _| self.attached.contains_key(index));
+        if self.audited.elapsed() >= AUDIT {
+            self.filtered.retain(|&index, &mut wanted| !wanted || egress::ROUTER.is_on(index));
+            self.audited = Instant::now();
+        }
+        for device in devices {
+            self.attached.entry(device.index).and_modify(|attached| attached.name.clone_from(&device.name));
+        }
     }
 
     fn filter(&mut self, device: &Device, wanted: bool) -> Result<(), XdpError> {
         if self.filtered.get(&device.index) != Some(&wanted) {
             if wanted {
-                egress::ROUTER.attach(self.program.egress()?, &device.name)?
+                self.pins.attach_filter(&egress::ROUTER, self.program.egress()?, device)?
             } else {
                 egress::ROUTER.detach(device.index)
             }
@@ -192,9 +234,8 @@ impl Router {
     }
 
     /// A device cannot run both modes at once, so it is bare for a moment. If it refuses the new one it gets the old.
-    fn change_mode(&mut self, device: &Device, old: Mode, shaped: bool) -> Result<(), XdpError> {
+    fn change_mode(&mut self, device: &Device, old: Mode) -> Result<(), XdpError> {
         self.pins.detach(device.index)?;
-        self.filtered.remove(&device.index);
         let (link, outcome) = match self.link(device) {
             Ok(link) => (link, Ok(())),
             Err(refusal) => {
@@ -202,8 +243,7 @@ impl Router {
                 (self.link(device)?, Err(refusal))
             }
         };
-        self.pin(device, link)?;
-        self.filter(device, shaped).and(outcome)
+        self.pin(device, link).and(outcome)
     }
 
     /// Until they are pinned, dropping the links detaches them again.
@@ -232,28 +272,9 @@ impl Router {
 
     fn record(&mut self, device: &Device, what: &str) {
         tracing::info!(device = device.name, mode = %self.mode, "{what}");
-        self.attached.insert(device.index, Attachment { name: device.name.clone(), mode: self.mode });
+        self.attached.insert(device.index, Attachment { name: device.name.clone(), mode: self.mode, next: None });
     }
 }
-
-/// Attaches a program until the link is dropped or, once it is pinned, detached.
-pub(crate) fn new_link(program: &mut Xdp, device: &Device, mode: Mode) -> Result<FdLink, XdpError> {
-    let (flag, fix) = match mode {
-        Mode::Native => (XdpMode::Driver, NATIVE_FIX),
-        Mode::Generic => (XdpMode::Skb, "check for another XDP program on it or on its master"),
-    };
-    let refused = |cause: String| XdpError::Refused { device: device.name.clone(), mode, cause, fix };
-    let link = program.attach_to_if_index(device.index, flag).and_then(|id| program.take_link(id));
-    let link = link.map_err(|error| match error {
-        ProgramError::SyscallError(error) => refused(error.io_error.to_string()),
-        error => refused(error.to_string()),
-    })?;
-    // Aya falls back to netlink in silence, and such an attachment could not be pinned.
-    FdLink::try_from(link).map_err(|_| refused("the kernel made no BPF link".to_owned()))
-}
-
-const NATIVE_FIX: &str = "its driver may lack XDP or spare queues, or its MTU may be too large for the driver's XDP; \
-                          lower the MTU, or set xdp.mode = \"generic\"";
 
 impl Drop for Router {
     fn drop(&mut self) {

@@ -4,7 +4,8 @@
 use aya::programs::tc::{self, NlOptions, SchedClassifierLink, TcAttachOptions, TcHandle};
 use aya::programs::{Link, SchedClassifier, TcAttachType};
 
-use super::XdpError;
+use super::{XdpError, qdisc};
+use crate::netlink;
 
 const HANDLE: TcHandle = TcHandle::new(0, 0xf01a);
 
@@ -34,6 +35,12 @@ impl Filter {
         let mut attach = || -> Result<(), Box<dyn std::error::Error>> {
             // It fails if the qdisc is there already. If it is not there afterwards, attaching says so.
             let _ = tc::qdisc_add_clsact(device);
+            // An ingress qdisc would take the filter without complaint, and run it on what arrives.
+            if let Some(kind) = qdisc::kind(nix::net::if_::if_nametoindex(device)?)?
+                && kind != qdisc::CLSACT
+            {
+                return Err(format!("it has an {kind} qdisc").into());
+            }
             let options = NlOptions { priority: self.priority, handle: HANDLE, classid: None };
             let link = match program.attach_to_link(self.existing(device)?) {
                 Ok(replaced) => replaced,
@@ -44,6 +51,13 @@ impl Filter {
             Ok(())
         };
         attach().map_err(|cause| (self.refusal)(device.to_owned(), cause.to_string()))
+    }
+
+    /// Whether a device has the filter. It loses it with its qdisc, as when it visits another network namespace.
+    pub fn is_on(&self, device: u32) -> bool {
+        let filters = netlink::blocking(async |handle| qdisc::filters(&handle, device, self.hook).await);
+        let ours = (u32::from(self.priority), u32::from(HANDLE));
+        filters.is_ok_and(|all| all.iter().any(|filter| (filter.info >> 16, u32::from(filter.handle)) == ours))
     }
 
     /// Takes the filter off a device, if it has one.

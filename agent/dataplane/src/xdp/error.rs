@@ -23,7 +23,8 @@ pub enum XdpError {
     /// Another program is attached.
     #[error(
         "{device} already runs the XDP program with id {program}, which is not this agent's; see whose it is with \
-         `bpftool prog show id {program}`, and stop it or use another device"
+         `bpftool prog show id {program}`, and stop it or use another device; a router can also \
+         run it behind itself (xdp.next)"
     )]
     Busy {
         /// The device's name.
@@ -71,6 +72,19 @@ pub enum XdpError {
          `fulmar detach`"
     )]
     Claimed(String),
+    /// A program cannot run behind the router.
+    #[error("xdp.next.{device} = {path:?}: {cause}")]
+    Next {
+        /// The device's name.
+        device: String,
+        /// The program's pin.
+        path: PathBuf,
+        /// What is wrong.
+        cause: super::NextError,
+    },
+    /// Another's program has the guard's place.
+    #[error("the router on {0} runs another program behind itself, and has room for one; remove it from xdp.next")]
+    Followed(String),
     /// A CPU to spread over is missing.
     #[error("xdp.spread names CPU {0}, which is not online; `lscpu --extended --online` lists those that are")]
     NoSuchCpu(u16),

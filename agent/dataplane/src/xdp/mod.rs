@@ -5,10 +5,16 @@ pub(crate) mod egress;
 mod error;
 mod link;
 mod maps;
+mod mode;
+mod next;
 mod pins;
+mod predecessor;
 mod privileges;
+mod qdisc;
+mod rehearsal;
 mod sharing;
 mod spread;
+mod sweep;
 
 use std::sync::Arc;
 
@@ -17,13 +23,17 @@ use aya::programs::{SchedClassifier, Xdp};
 use aya::{Ebpf, EbpfLoader};
 use fulmar_wire::UnixTime;
 
-pub(crate) use attach::new_link;
-pub use attach::{Attachment, Mode, ModeChoice, Router};
+pub use attach::{Attachment, Router};
 pub use error::XdpError;
 pub(crate) use maps::{Maps, PinnedMap, charged_bytes};
+pub(crate) use mode::new_link;
+pub use mode::{Mode, ModeChoice};
+pub use next::{NextError, NextPrograms, check_next};
 pub use pins::Pins;
 pub use privileges::check_privileges;
+pub use rehearsal::rehearse;
 pub use spread::Spread;
+pub use sweep::{Swept, sweep};
 
 use crate::settings::Settings;
 use crate::tables::Tables;

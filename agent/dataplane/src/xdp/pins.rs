@@ -1,16 +1,18 @@
 //! One router's or guard's folder in the BPF file system, which keeps its program attached and its state alive.
 
-use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder, File};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use aya::maps::MapInfo;
+use aya::pin::PinError;
 use nix::mount::{MsFlags, mount};
 use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
 
 use super::maps::PinnedMap;
+use super::qdisc::MARK_PREFIX;
 use super::{XdpError, egress, link};
 
 const USUAL_MOUNT: &str = "/sys/fs/bpf";
@@ -31,13 +33,63 @@ impl Pins {
         Self { dir: root.join(instance) }
     }
 
+    /// The folders under `root` that an agent made. Whatever else is there is somebody else's.
+    pub(super) fn under(root: &Path) -> io::Result<Vec<Self>> {
+        let folders = fs::read_dir(root)?.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        Ok(folders.map(|entry| Self { dir: entry.path() }).filter(|pins| pins.namespace().is_some()).collect())
+    }
+
+    /// The cookie of its network namespace, if the folder's name has the form `COOKIE-ID-HEX` or that and `-piskes`.
+    pub(super) fn namespace(&self) -> Option<u64> {
+        let name = self.dir.file_name()?.to_str()?;
+        let (cookie, rest) = name.strip_suffix("-piskes").unwrap_or(name).split_once('-')?;
+        u64::from_str_radix(rest.rsplit_once('-')?.1, 16).and(cookie.parse()).ok()
+    }
+
+    pub(super) fn is_on_bpffs(path: &Path) -> bool {
+        let nearest = path.ancestors().find_map(|dir| statfs(dir).ok());
+        nearest.is_some_and(|found| found.filesystem_type() == BPF_FS_MAGIC)
+    }
+
+    /// Makes the folder, and keeps others from sweeping it away until the file is closed.
+    pub(crate) fn occupy(&self) -> Result<File, XdpError> {
+        loop {
+            self.create()?;
+            let folder = File::open(&self.dir).and_then(|folder| folder.lock_shared().map(|()| folder));
+            match folder.and_then(|folder| Ok((folder.metadata()?.nlink(), folder))) {
+                // A sweep was under way.
+                Ok((0, _)) => {}
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                outcome => return outcome.map(|(_, folder)| folder).map_err(at(&self.dir)),
+            }
+        }
+    }
+
+    /// Keeps its agent from starting until the file is closed. There is none if the agent runs.
+    pub(super) fn try_seize(&self) -> io::Result<Option<File>> {
+        let folder = File::open(&self.dir)?;
+        match folder.try_lock() {
+            Ok(()) => Ok(Some(folder)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    /// Pins something in place of whatever has that path, so that one or the other is always there.
+    pub(super) fn pin_over(
+        &self,
+        path: &Path,
+        pin: impl FnOnce(&Path) -> Result<(), PinError>,
+    ) -> Result<(), XdpError> {
+        let draft = self.dir.join("draft");
+        let _ = fs::remove_file(&draft);
+        pin(&draft).map_err(XdpError::kernel("pin a program"))?;
+        fs::rename(&draft, path).map_err(at(path))
+    }
+
     /// Makes the folder. Like `ip` and `bpftool`, it mounts the file system in its usual place if nobody has.
-    pub(crate) fn create(&self) -> Result<(), XdpError> {
-        let on_bpffs = || {
-            let nearest = self.dir.ancestors().find_map(|dir| statfs(dir).ok());
-            nearest.is_some_and(|found| found.filesystem_type() == BPF_FS_MAGIC)
-        };
-        if !on_bpffs() {
+    fn create(&self) -> Result<(), XdpError> {
+        if !Self::is_on_bpffs(&self.dir) {
             let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
             if !self.dir.starts_with(USUAL_MOUNT)
                 || mount(Some("bpf"), USUAL_MOUNT, Some("bpf"), flags, Some("mode=700")).is_err()
@@ -77,12 +129,20 @@ impl Pins {
         Ok(wanted.map(|entry| entry.path()).collect())
     }
 
+    /// The indexes of the devices that have an entry with this prefix.
+    pub(super) fn devices(&self, prefix: &str) -> Result<BTreeSet<u32>, XdpError> {
+        let device = |pin: &PathBuf| pin.file_name()?.to_str()?.strip_prefix(prefix)?.parse().ok();
+        Ok(self.entries(prefix)?.iter().filter_map(device).collect())
+    }
+
     /// The pinned links by the index of their device. Removes those whose device is gone.
     pub(crate) fn live_links(&self) -> Result<BTreeMap<u32, PathBuf>, XdpError> {
         let mut links = BTreeMap::new();
         for pin in self.entries(LINK_PREFIX)? {
             match link::device(&pin).map_err(at(&pin))? {
-                Some(device) => drop(links.insert(device, pin)),
+                Some(device) if pin == self.link_path(device) => drop(links.insert(device, pin)),
+                // A link follows its device into another network namespace, where the index may be another.
+                Some(_) => link::detach(&pin).map_err(at(&pin))?,
                 None => fs::remove_file(&pin).map_err(at(&pin))?,
             }
         }
@@ -95,7 +155,6 @@ impl Pins {
     }
 
     pub(crate) fn detach(&self, device: u32) -> Result<(), XdpError> {
-        egress::ROUTER.detach(device);
         let pin = self.link_path(device);
         link::detach(&pin).map_err(at(&pin))
     }
@@ -126,9 +185,18 @@ impl Pins {
         claims.iter().try_for_each(|&device| self.disclaim(device))?;
         let links = self.live_links()?;
         links.keys().try_for_each(|&device| self.release(device))?;
+        // Somebody may have detached a link, and left the rest.
+        for device in self.devices(MARK_PREFIX)?.into_iter().filter(|&device| self.router_on(device).is_none()) {
+            egress::ROUTER.detach(device);
+            self.leave_qdisc(device, self.guard_on(device).as_ref())?;
+        }
+        self.remove_folder().map(|()| claims.len() + links.len())
+    }
+
+    pub(super) fn remove_folder(&self) -> Result<(), XdpError> {
         match fs::remove_dir_all(&self.dir) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(at(&self.dir)(error)),
-            _ => Ok(claims.len() + links.len()),
+            _ => Ok(()),
         }
     }
 
@@ -139,8 +207,8 @@ impl Pins {
 
     /// Everybody else's folders under the same root.
     pub(super) fn others(&self) -> impl Iterator<Item = Self> {
-        let entries = self.dir.parent().and_then(|root| fs::read_dir(root).ok()).into_iter().flatten().flatten();
-        entries.map(|entry| Self { dir: entry.path() }).filter(|other| other.dir != self.dir)
+        let all = self.dir.parent().and_then(|root| Self::under(root).ok());
+        all.into_iter().flatten().filter(|other| other.dir != self.dir)
     }
 
     /// Removes the pins of others whose every device is gone, as when their network namespace was deleted.
@@ -148,7 +216,25 @@ impl Pins {
     pub(crate) fn remove_orphans(&self) {
         let _lock = self.lock();
         for orphan in self.others().filter(Self::is_orphan) {
-            let _ = fs::remove_dir_all(&orphan.dir);
+            if let Ok(Some(_seized)) = orphan.try_seize() {
+                let _ = orphan.remove_folder();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_agents_folder_has_a_namespace() {
+        let namespace = |name| Pins::new(Path::new("/pins"), name).namespace();
+        for ours in ["7-br-1ff0000000110", "7-br1-ff00_0_110-1-1ff0000000110", "7-guard-9a-piskes"] {
+            assert_eq!(namespace(ours), Some(7), "{ours}");
+        }
+        for theirs in ["xdp", "tc", "dispatch-7-12", "7-firewall", "7-my-firewall", "7-piskes", "-a-1"] {
+            assert_eq!(namespace(theirs), None, "{theirs}");
         }
     }
 }

@@ -7,17 +7,21 @@
 use std::collections::BTreeSet;
 use std::error::Error;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use aya::maps::{HashMap, Map, MapData, ProgramArray};
 use aya::programs::Xdp;
 use aya_obj::programs::XdpAttachType;
 
 use super::maps::{GUARD_SLOTS, GUARDS};
+use super::next::NEXT_PREFIX;
 use super::pins::{LINK_PREFIX, at};
+use super::qdisc::MARK_PREFIX;
 use super::{Pins, XdpError, link};
 
 const CLAIM_PREFIX: &str = "guard_on_";
+/// The one place among the programs behind the router that no device gets.
+pub(super) const TRIAL_SLOT: u32 = GUARDS.entries - 1;
 
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -28,16 +32,12 @@ impl Pins {
 
     /// The devices that this guard claims.
     pub(crate) fn claims(&self) -> Result<BTreeSet<u32>, XdpError> {
-        let device = |pin: &PathBuf| pin.file_name()?.to_str()?.strip_prefix(CLAIM_PREFIX)?.parse().ok();
-        Ok(self.entries(CLAIM_PREFIX)?.iter().filter_map(device).collect())
+        self.devices(CLAIM_PREFIX)
     }
 
     /// Claims a device for a program, in place of a predecessor.
     pub(crate) fn claim(&self, device: u32, program: &mut Xdp) -> Result<(), XdpError> {
-        let draft = self.dir.join("draft");
-        let _ = fs::remove_file(&draft);
-        program.pin(&draft).map_err(XdpError::kernel("pin the guard's program"))?;
-        fs::rename(&draft, self.claim_path(device)).map_err(at(&draft))
+        self.pin_over(&self.claim_path(device), |draft| program.pin(draft))
     }
 
     /// Has the link that this guard holds run the program of its claim.
@@ -49,6 +49,7 @@ impl Pins {
     /// Takes this guard off a device, whoever holds its link.
     pub(crate) fn disclaim(&self, device: u32) -> Result<(), XdpError> {
         super::egress::GUARD.detach(device);
+        self.leave_qdisc(device, self.router_on(device).as_ref())?;
         crate::guard::segmenter::detach(device);
         if self.holds(device) {
             let pin = self.link_path(device);
@@ -64,18 +65,22 @@ impl Pins {
         matches!(link::device(&self.link_path(device)), Ok(Some(_)))
     }
 
-    /// Whether nothing is left of the devices that this router or guard was on.
+    /// Whether this router or guard was on devices, and nothing is left of them.
     pub(super) fn is_orphan(&self) -> bool {
-        let (links, claims) = (self.entries(LINK_PREFIX).unwrap_or_default(), self.claims().unwrap_or_default());
-        !(links.is_empty() && claims.is_empty())
-            && links.iter().all(|pin| matches!(link::device(pin), Ok(None)))
-            && claims.iter().all(|&device| self.router_on(device).is_none())
+        let was_on = |prefix| self.devices(prefix).is_ok_and(|devices| !devices.is_empty());
+        (was_on(LINK_PREFIX) || was_on(CLAIM_PREFIX)) && !self.has_device()
+    }
+
+    /// Whether it is on a device, or may be.
+    pub(super) fn has_device(&self) -> bool {
+        let (Ok(links), Ok(claims)) = (self.entries(LINK_PREFIX), self.claims()) else { return true };
+        links.iter().any(|pin| !matches!(link::device(pin), Ok(None)))
+            || claims.iter().any(|&device| self.router_on(device).is_some())
     }
 
     /// The others in this network namespace, whose cookie begins each folder's name.
     fn neighbours(&self) -> impl Iterator<Item = Self> {
-        let namespace = |pins: &Self| Some(pins.dir.file_name()?.to_str()?.split('-').next()?.to_owned());
-        self.others().filter(move |other| namespace(other) == namespace(self))
+        self.others().filter(|other| other.namespace() == self.namespace())
     }
 
     /// The router that holds a device's link and can call a guard.
@@ -90,25 +95,39 @@ impl Pins {
 
     /// Has this router call a guard on a device.
     pub(crate) fn chain(&self, device: u32, guard: &Self) -> Result<(), XdpError> {
-        let chain = || -> Outcome<()> {
-            let (mut programs, mut slots) = self.chain_maps()?;
-            let taken = slots.iter().map(|entry| entry.map(|(_, slot)| slot)).collect::<Result<BTreeSet<_>, _>>()?;
-            let free = (0..GUARDS.entries).find(|slot| !taken.contains(slot));
-            let slot = slots.get(&device, 0).ok().or(free).ok_or("the router has guards on 256 devices already")?;
-            programs.set(slot, Xdp::from_pin(guard.claim_path(device), XdpAttachType::Interface)?.fd()?, 0)?;
-            Ok(slots.insert(device, slot, 0)?)
-        };
-        chain().map_err(XdpError::kernel("put the guard behind the router"))
+        self.call(device, &guard.claim_path(device)).map_err(XdpError::kernel("put the guard behind the router"))
     }
 
-    fn unchain(&self, device: u32) -> Result<(), XdpError> {
+    /// Has this router call a pinned program for a device's frames that are not its own.
+    pub(super) fn call(&self, device: u32, program: &Path) -> Outcome<()> {
+        let (mut programs, mut slots) = self.chain_maps()?;
+        let taken = slots.iter().map(|entry| entry.map(|(_, slot)| slot)).collect::<Result<BTreeSet<_>, _>>()?;
+        let free = (0..TRIAL_SLOT).find(|slot| !taken.contains(slot));
+        let slot = slots.get(&device, 0).ok().or(free).ok_or("the router calls programs on 255 devices already")?;
+        programs.set(slot, Xdp::from_pin(program, XdpAttachType::Interface)?.fd()?, 0)?;
+        Ok(slots.insert(device, slot, 0)?)
+    }
+
+    pub(super) fn unchain(&self, device: u32) -> Result<(), XdpError> {
         let unchain = || -> Outcome<()> {
             let (mut programs, mut slots) = self.chain_maps()?;
             let Ok(slot) = slots.get(&device, 0) else { return Ok(()) };
             slots.remove(&device)?;
             Ok(programs.clear_index(&slot)?)
         };
-        unchain().map_err(XdpError::kernel("take the guard from behind the router"))
+        unchain().map_err(XdpError::kernel("take a program from behind the router"))
+    }
+
+    /// Drops what this router keeps for devices that it is not on, so that none which gets such an index inherits it.
+    pub(super) fn forget_absent(&self) -> Result<(), XdpError> {
+        let is_absent = |device: &u32| !self.holds(*device);
+        self.devices(NEXT_PREFIX)?.into_iter().filter(is_absent).try_for_each(|device| self.clear_next(device))?;
+        for mark in self.devices(MARK_PREFIX)?.into_iter().filter(is_absent).map(|device| self.mark_path(device)) {
+            fs::remove_dir(&mark).map_err(at(&mark))?;
+        }
+        let chained = || -> Outcome<Vec<u32>> { Ok(self.chain_maps()?.1.keys().collect::<Result<_, _>>()?) };
+        let chained = chained().map_err(XdpError::kernel("list the programs behind the router"))?;
+        chained.into_iter().filter(is_absent).try_for_each(|device| self.unchain(device))
     }
 
     fn chain_maps(&self) -> Outcome<(ProgramArray<MapData>, HashMap<MapData, u32, u32>)> {
@@ -126,8 +145,10 @@ impl Pins {
 
     /// Takes this router off a device, and leaves the link to the guard if there is one.
     pub(crate) fn release(&self, device: u32) -> Result<(), XdpError> {
-        let Some(guard) = self.guard_on(device) else { return self.detach(device) };
+        let guard = self.guard_on(device);
         super::egress::ROUTER.detach(device);
+        self.leave_qdisc(device, guard.as_ref())?;
+        let Some(guard) = guard else { return self.detach(device) };
         let pin = self.link_path(device);
         link::update(&pin, &guard.claim_path(device))
             .and_then(|()| fs::rename(&pin, guard.link_path(device)))

@@ -25,6 +25,7 @@ mod run;
 mod status;
 mod topic;
 mod trace;
+mod upgrade;
 mod witness;
 
 /// The subcommands.
@@ -40,6 +41,7 @@ pub enum Command {
     Run(run::Args),
     Status(status::Args),
     Trace(trace::Args),
+    Upgrade(upgrade::Args),
     Bench(bench::Args),
     Completions(completions::Args),
     Demo(demo::Args),
@@ -87,6 +89,7 @@ impl Command {
             Self::Recipient(args) => recipient::run(args),
             Self::Reserve(args) => reserve::run(*args),
             Self::Topic(args) => topic::run(args),
+            Self::Upgrade(args) => upgrade::run(&args),
             Self::Witness(args) => witness::run(args),
         }
     }

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::config::{Config, ConfigArg};
-use crate::daemon::status::{LinkKind, LinkStatus, Status};
+use crate::daemon::status::{DeviceStatus, LinkKind, LinkStatus, Status};
+use crate::daemon::upgrade::Agent;
 use crate::daemon::{Instance, control};
 use crate::output::{self, or_dash};
 
@@ -45,6 +46,17 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             continue;
         }
         output::table([name.to_uppercase().replace('_', " ").as_str(), "VALUE"], leaves("", service))?;
+    }
+    Ok(status.agent.map_or(Ok(()), print_agent)?)
+}
+
+fn print_agent(agent: Agent) -> io::Result<()> {
+    if let Some(error) = agent.upgrades.last_error {
+        writeln!(io::stdout(), "\nThe last upgrade failed: {error}")?;
+    }
+    if agent.outdated {
+        let (program, version) = (agent.program.display(), agent.version);
+        writeln!(io::stdout(), "\nVersion {version} runs, and {program} has changed since; see `fulmar upgrade`.")?;
     }
     Ok(())
 }
@@ -142,7 +154,11 @@ fn print_counts(heading: &str, counts: BTreeMap<String, u64>) -> io::Result<()> 
 
 fn print_router(status: Status) -> anyhow::Result<()> {
     let mut out = io::stdout();
-    let devices: Vec<_> = status.devices.iter().map(|device| format!("{} ({})", device.name, device.mode)).collect();
+    let describe = |DeviceStatus { name, mode, next, .. }: &DeviceStatus| match next {
+        Some(program) => format!("{name} ({mode}, ahead of program {program})"),
+        None => format!("{name} ({mode})"),
+    };
+    let devices: Vec<_> = status.devices.iter().map(describe).collect();
     let without_xdp = if status.dpdk.is_some() { "DPDK" } else { "UDP sockets alone" };
     let devices = if devices.is_empty() { without_xdp.to_owned() } else { devices.join(", ") };
     writeln!(out, "{} of {}, on {devices}\n", status.id, status.isd_as)?;
@@ -152,8 +168,12 @@ fn print_router(status: Status) -> anyhow::Result<()> {
     )?;
     print_counts("REASON", status.reasons)?;
     print_counts("IN THE AGENT", status.slow_path)?;
+    print_device_errors(&status.devices)?;
     status.afxdp.map_or(Ok(()), print_afxdp)?;
     status.dpdk.map_or(Ok(()), print_dpdk)?;
+    if let Some(trouble) = status.trouble {
+        writeln!(out, "\nTROUBLE: {trouble}")?;
+    }
     if let Some(error) = status.reloads.last_error {
         writeln!(out, "\nThe last reload was refused: {error}")?;
     }
@@ -161,6 +181,19 @@ fn print_router(status: Status) -> anyhow::Result<()> {
         writeln!(out, "\nThe kernel refused to send {} packets.", status.send_errors)?;
     }
     Ok(())
+}
+
+/// A frame that the pipeline has counted as sent can still be lost in a driver.
+fn print_device_errors(devices: &[DeviceStatus]) -> io::Result<()> {
+    let rows = Vec::from_iter(devices.iter().flat_map(|device| {
+        let counted = device.errors.all().filter(|&(_, count)| count > 0);
+        counted.map(|(name, count)| [device.name.clone(), name.to_owned(), count.to_string()])
+    }));
+    if rows.is_empty() {
+        return Ok(());
+    }
+    writeln!(io::stdout())?;
+    output::table(["DEVICE", "DRIVER'S COUNTER", "FRAMES"], rows)
 }
 
 fn print_afxdp(status: afxdp::Status) -> io::Result<()> {

@@ -309,6 +309,7 @@ impl Config {
         let routes = self.has_router()
             || !self.links.is_empty()
             || (self.metrics != Metrics::default() && !self.has_other_role())
+            || !self.xdp.next.is_empty()
             || self.api != Api::default();
         ensure!(
             !routes || !general.id.is_empty(),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 
@@ -118,7 +118,10 @@ impl Instance {
         let owner = fs::metadata(dir).with_context(unusable)?.uid();
         ensure!(geteuid().is_root() || owner == geteuid().as_raw(), "{}: it belongs to another user", unusable());
 
-        let file = File::create(dir.join(format!("{}.lock", self.name))).with_context(unusable)?;
+        // Whoever can open the lock can hold it, and so keep the agent from starting.
+        let mut options = File::options();
+        options.append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
+        let file = options.open(dir.join(format!("{}.lock", self.name))).with_context(unusable)?;
         match file.try_lock() {
             Ok(()) => Ok(file),
             Err(TryLockError::WouldBlock) => bail!("the agent of {self} is running here; stop it first"),
@@ -138,7 +141,7 @@ fn default_runtime_dir() -> PathBuf {
 }
 
 /// Unlike a namespace's inode number, its cookie is never reused.
-fn namespace_cookie() -> io::Result<u64> {
+pub fn namespace_cookie() -> io::Result<u64> {
     let socket = UnixDatagram::unbound()?;
     let (mut cookie, mut len) = (0u64, size_of::<u64>() as libc::socklen_t);
     // SAFETY: the kernel writes at most `len` bytes to `cookie`.

@@ -6,24 +6,30 @@ mod instance;
 mod log;
 mod observed;
 mod plan;
+pub mod reload;
 mod router;
 pub mod services;
 pub mod status;
+mod supervisor;
+pub mod upgrade;
 
 use std::time::Duration;
 
 use fulmar_dataplane::xdp;
 use fulmar_gateway::Gateway;
 use futures_util::future::OptionFuture;
+use nix::sys::stat::{Mode, umask};
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use instance::Instance;
+pub use instance::{Instance, namespace_cookie};
+pub use plan::choose_local;
 pub use status::{Report, Status};
 
 use self::log::LogControl;
 use self::router::Router;
 use self::services::Services;
+use self::upgrade::{End, Succession};
 use crate::config::Roles;
 
 /// How often the daemon looks at the clock, and at neighbours that have gone stale.
@@ -68,10 +74,13 @@ pub struct Options {
     scmp_zero_key: bool,
 }
 
-/// Runs the roles until SIGTERM or SIGINT. An XDP program goes on forwarding afterwards.
-pub async fn run(roles: Roles, options: Options) -> anyhow::Result<()> {
-    let mut hangup = signal(SignalKind::hangup())?;
+/// Runs the roles until SIGTERM, SIGINT or an upgrade. An XDP program goes on forwarding afterwards.
+pub async fn run(roles: Roles, options: Options, succession: &mut Succession) -> anyhow::Result<End> {
+    succession.listen()?;
+    let mut reloads = reload::Requests::listen()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Whatever a role or a library creates is for this user alone.
+    umask(umask(Mode::all()) | Mode::S_IRWXG | Mode::S_IRWXO);
     let log = LogControl::start(&roles.config.log);
     let uses_xdp = roles.router.is_some() && options.engine.uses_xdp();
     if roles.router.is_some() && options.engine.forwards_frames() {
@@ -98,27 +107,29 @@ pub async fn run(roles: Roles, options: Options) -> anyhow::Result<()> {
     let router =
         OptionFuture::from(prepared.map(|prepared| Router::start(prepared, &instance, log, services.running())));
     let mut router = router.await.transpose()?;
+    succession.settle();
     tracing::info!(id = instance.id(), "ready");
+    supervisor::ready();
 
     let mut tick = tokio::time::interval(TICK);
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let mut last_failure = None;
+    let watchdog = supervisor::Watchdog::from_environment();
     loop {
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            _ = hangup.recv() => {
-                if gateway.is_some() {
-                    tracing::warn!("the gateway is not reloaded; a change to its keys or its network file takes a restart");
-                }
-                OptionFuture::from(router.as_mut().map(Router::reload)).await;
-                services.reload(&roles.path);
+            () = succession.due() => {
+                supervisor::reloading();
+                return Ok(End::Upgrade);
             }
+            client = reloads.next() => reload::run(client, (&roles.path, &roles.config), router.as_mut(), &services).await,
             Ok(client) = control.accept() => {
+                let observed = router.as_ref().map(Router::observed);
                 match router.as_ref().map(Router::status).transpose() {
                     Ok(router) => {
                         let gateway = gateway.as_ref().map(Gateway::status);
-                        control::answer(client, Report { router, gateway, services: services.status() });
+                        let report = Report { agent: Some(succession.status()), router, gateway, services: services.status() };
+                        control::answer(client, report, observed, reloads.queue());
                     }
                     Err(error) => tracing::error!("{error:#}"),
                 }
@@ -127,16 +138,11 @@ pub async fn run(roles: Roles, options: Options) -> anyhow::Result<()> {
             Some(error) = services.failed() => return Err(error),
             Some(error) = OptionFuture::from(gateway.as_mut().map(Gateway::failed)) => return Err(error.into()),
             Some(()) = OptionFuture::from(router.as_mut().map(Router::changed)) => tokio::time::sleep(SETTLE).await,
-            _ = tick.tick() => {}
+            _ = tick.tick() => watchdog.pet(),
         }
-        // The router goes on with what it has, and says so once.
-        let Some(router) = &mut router else { continue };
-        let failure = router.update().await.err().map(|error| format!("{error:#}"));
-        if let Some(failure) = failure.as_ref().filter(|_| failure != last_failure) {
-            tracing::error!("{failure}");
-        }
-        last_failure = failure;
+        OptionFuture::from(router.as_mut().map(Router::follow)).await;
     }
+    supervisor::stopping();
     tracing::info!("stopping{}", if uses_xdp { "; XDP goes on forwarding until `fulmar detach`" } else { "" });
-    Ok(())
+    Ok(End::Stopped)
 }

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use arc_swap::ArcSwap;
 use fulmar_dataplane::engine::afxdp::{self, AfXdp};
 use fulmar_dataplane::engine::dpdk::Dpdk;
@@ -16,7 +16,7 @@ use fulmar_router::bfd::{Sessions, State};
 use fulmar_router::next_hops::WantedHosts;
 
 use super::log::LogControl;
-use super::observed::Observed;
+use super::observed::{Attached, Observed};
 use super::plan::Plan;
 use super::services::Running;
 use super::{Engine, Instance, Options, Status, http};
@@ -43,6 +43,19 @@ impl Router {
         Ok((Plan::new(setup, options, &kernel, None)?, kernel))
     }
 
+    /// Finds out whether `start` would load and attach, and changes nothing.
+    pub async fn rehearse((plan, mut kernel): (Plan, Kernel), instance: &Instance) -> anyhow::Result<()> {
+        let settings = plan.resolve(&mut kernel, &WantedHosts::default()).await;
+        let (config, devices) = (&plan.setup.config, devices_of(&settings, &kernel));
+        check_next(&plan, &settings, &kernel)?;
+        let extras = match plan.options.engine {
+            Engine::Xdp => xdp::Extras { spread: config.xdp.spread, ..Default::default() },
+            Engine::Afxdp => steering_to(&afxdp::choose_cpus(&config.afxdp, &devices)?),
+            Engine::Dpdk | Engine::Socket => return instance.refuse_if_attached(),
+        };
+        Ok(xdp::rehearse(settings, plan.now(), extras, &instance.pins(), &devices, &config.xdp.next)?)
+    }
+
     /// Attaching comes last, so that no failure leaves anything attached or a predecessor replaced.
     pub async fn start(
         (plan, mut kernel): (Plan, Kernel),
@@ -55,6 +68,7 @@ impl Router {
         let mut settings = plan.resolve(&mut kernel, &hosts).await;
         settings.links.iter_mut().for_each(|link| link.up &= !plan.peers.contains_key(&link.id));
         services.values().for_each(|service| service.equip(&mut settings, plan.now()));
+        check_next(&plan, &settings, &kernel)?;
 
         let (mut afxdp, mut dpdk, mut inboxes) = (None, None, None);
         let (tables, mut xdp, data_threads) = match options.engine {
@@ -67,7 +81,7 @@ impl Router {
             Engine::Afxdp => {
                 let (config, devices) = (&plan.setup.config, devices_of(&settings, &kernel));
                 let cpus = afxdp::choose_cpus(&config.afxdp, &devices)?;
-                let extras = xdp::Extras { steering: true, workers: cpus.len() as u32, ..Default::default() };
+                let extras = steering_to(&cpus);
                 let mut xdp = xdp::Router::load_with(settings, plan.now(), instance.pins(), config.xdp.mode, extras)?;
                 (afxdp, inboxes) = Some(AfXdp::start(&mut xdp, &config.afxdp, cpus, &devices)?).unzip();
                 (xdp.tables(), Some(xdp), 1)
@@ -94,12 +108,15 @@ impl Router {
         let handler = Arc::clone(&slow_path) as Arc<dyn Handler>;
         let workers = Workers::start_with(&tables, sockets, queues, inboxes, data_threads, &handler)?;
         let (engine, setup, reloads) = (options.engine, ArcSwap::new(Arc::clone(&plan.setup)), Default::default());
-        let observed = Arc::new(Observed { engine, setup, tables, bfd, slow_path, workers, reloads, log, services });
+        let attached = ArcSwap::default();
+        let observed = Observed { engine, setup, tables, bfd, slow_path, workers, reloads, attached, log, services };
+        let observed = Arc::new(observed);
         observed.services.values().try_for_each(|service| Arc::clone(service).join(&observed))?;
         http::serve(&observed)?;
 
         let mut router = Self { plan, kernel, hosts, afxdp, dpdk, xdp, observed };
         router.update().await?;
+        router.report(None);
         router.observed.bfd.started();
         router.plan.record_keys();
         Ok(router)
@@ -114,16 +131,30 @@ impl Router {
         }
     }
 
-    pub async fn update(&mut self) -> anyhow::Result<()> {
+    /// Follows the kernel, BFD and the clock. If it cannot, it goes on with what it has, and says so once.
+    pub async fn follow(&mut self) {
+        let trouble = self.update().await.err().map(|error| format!("{error:#}"));
+        if let Some(trouble) = trouble.as_ref().filter(|_| trouble != self.observed.attached.load().trouble) {
+            tracing::error!("{trouble}");
+        }
+        self.report(trouble);
+    }
+
+    fn report(&self, trouble: Option<String>) {
+        let devices = self.xdp.as_ref().map(|xdp| xdp.attached().clone()).unwrap_or_default();
+        self.observed.attached.store(Arc::new(Attached { devices, trouble }));
+    }
+
+    async fn update(&mut self) -> anyhow::Result<()> {
         self.kernel.refresh().await.context(NO_NETLINK)?;
         self.plan.follow_clock();
         let settings = self.plan.resolve(&mut self.kernel, &self.hosts).await;
         self.publish(settings.clone())?;
-        self.attach(&settings)
+        self.attach(&settings, &Arc::clone(&self.plan.setup))
     }
 
     /// Takes up the files again, or changes nothing and says why.
-    pub async fn reload(&mut self) {
+    pub async fn reload(&mut self) -> Option<String> {
         let error = self.try_reload().await.err().map(|error| format!("{error:#}"));
         let mut reloads = self.observed.reloads();
         if let Some(error) = &error {
@@ -133,7 +164,8 @@ impl Router {
             tracing::info!("reloaded");
             reloads.done += 1;
         }
-        reloads.last_error = error;
+        reloads.last_error.clone_from(&error);
+        error
     }
 
     async fn try_reload(&mut self) -> anyhow::Result<()> {
@@ -141,7 +173,9 @@ impl Router {
         let plan = self.plan.again(&self.kernel)?;
         let sockets = plan.bind(&self.observed.workers.sockets())?;
         let settings = plan.resolve(&mut self.kernel, &self.hosts).await;
-        self.attach(&settings)?;
+        check_next(&plan, &settings, &self.kernel)?;
+        self.attach(&settings, &plan.setup)?;
+        self.report(None);
 
         let Observed { bfd, slow_path, workers, log, .. } = &*self.observed;
         if plan.setup.config.log != self.plan.setup.config.log {
@@ -156,11 +190,14 @@ impl Router {
         self.publish(settings)
     }
 
+    pub fn observed(&self) -> Arc<Observed> {
+        Arc::clone(&self.observed)
+    }
+
     pub fn status(&self) -> anyhow::Result<Status> {
-        let devices = self.xdp.iter().flat_map(|xdp| xdp.attached().values().cloned());
         let afxdp = self.afxdp.as_ref().map(AfXdp::status).transpose()?;
         let dpdk = self.dpdk.as_ref().map(Dpdk::status);
-        Ok(Status { afxdp, dpdk, ..Status::new(&self.observed, devices.collect())? })
+        Ok(Status { afxdp, dpdk, ..Status::new(&self.observed)? })
     }
 
     fn publish(&self, mut settings: Settings) -> anyhow::Result<()> {
@@ -181,20 +218,32 @@ impl Router {
         Ok(self.observed.tables.update(settings, self.plan.now())?)
     }
 
-    fn attach(&mut self, settings: &Settings) -> anyhow::Result<()> {
+    fn attach(&mut self, settings: &Settings, setup: &Setup) -> anyhow::Result<()> {
         self.dpdk.iter_mut().try_for_each(|dpdk| dpdk.follow(settings))?;
         let Some(xdp) = &mut self.xdp else { return Ok(()) };
         let devices = devices_of(settings, &self.kernel);
-        let shaped = settings.links.iter().filter_map(Link::shaped_device).collect();
-        xdp.attach(&devices, &shaped)?;
+        let shaped = settings.links.iter().flat_map(Link::shaped_devices).collect();
+        xdp.attach(&devices, &shaped, &setup.config.xdp.next)?;
         self.afxdp.iter_mut().for_each(|afxdp| afxdp.follow(xdp, &devices));
         Ok(())
     }
 }
 
+fn steering_to(cpus: &[usize]) -> xdp::Extras {
+    xdp::Extras { steering: true, workers: cpus.len() as u32, ..Default::default() }
+}
+
+/// A program that is named in vain may be a firewall that somebody counts on.
+fn check_next(plan: &Plan, settings: &Settings, kernel: &Kernel) -> anyhow::Result<()> {
+    let next = &plan.setup.config.xdp.next;
+    ensure!(next.is_empty() || plan.options.engine.uses_xdp(), "xdp.next needs the xdp or afxdp engine; remove it");
+    Ok(xdp::check_next(next, &devices_of(settings, kernel))?)
+}
+
 /// The devices that the links use, each once and in the order of their indices.
 fn devices_of<'a>(settings: &Settings, kernel: &'a Kernel) -> Vec<&'a Device> {
-    let mut devices: Vec<_> = settings.links.iter().filter_map(|link| kernel.device(link.device?)).collect();
+    let ports = settings.links.iter().flat_map(Link::ports);
+    let mut devices: Vec<_> = ports.filter_map(|port| kernel.device(port.device)).collect();
     devices.sort_by_key(|device| device.index);
     devices.dedup();
     devices

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
+use fulmar_dataplane::driver::Errors;
 use fulmar_dataplane::engine::{afxdp, dpdk};
-use fulmar_dataplane::xdp::{Attachment, XdpError};
+use fulmar_dataplane::xdp::{Mode, XdpError};
 use fulmar_dataplane::{Counters, Link, LinkId, Reason, SizeClass, Slot};
 use fulmar_router::bfd;
 use fulmar_wire::{Bandwidth, InterfaceId, IsdAs};
@@ -12,10 +13,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Engine;
 use super::observed::{Observed, Reloads};
+use super::upgrade::Agent;
 
 /// The status of each role that runs.
 #[derive(Serialize, Deserialize)]
 pub struct Report {
+    pub agent: Option<Agent>,
     #[serde(flatten)]
     pub router: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -29,7 +32,9 @@ pub struct Status {
     pub id: String,
     pub isd_as: IsdAs,
     pub engine: Engine,
-    pub devices: Vec<Attachment>,
+    pub devices: Vec<DeviceStatus>,
+    /// What keeps the router from following a change of its devices, if anything.
+    pub trouble: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub afxdp: Option<afxdp::Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,6 +47,18 @@ pub struct Status {
     /// What became of the packets that the pipeline handed over.
     pub slow_path: Reasons,
     pub reloads: Reloads,
+}
+
+/// A device that runs the XDP program.
+#[derive(Serialize, Deserialize)]
+pub struct DeviceStatus {
+    pub name: String,
+    pub mode: Mode,
+    /// The id of the program that runs behind the router by `xdp.next`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<u32>,
+    #[serde(default)]
+    pub errors: Errors,
 }
 
 /// The reasons that have counted a packet.
@@ -91,7 +108,7 @@ pub struct Sent {
 }
 
 impl Status {
-    pub(super) fn new(router: &Observed, devices: Vec<Attachment>) -> Result<Self, XdpError> {
+    pub(super) fn new(router: &Observed) -> Result<Self, XdpError> {
         let (snapshot, sessions) = (router.tables.snapshot(), router.bfd.reports());
         let mut links = Vec::new();
         let mut reasons = reasons(&router.tables.counters(Slot::NONE)?);
@@ -105,7 +122,8 @@ impl Status {
             id: router.setup.load().config.general.id.clone(),
             isd_as: snapshot.settings().isd_as,
             engine: router.engine,
-            devices,
+            devices: router.devices(),
+            trouble: router.attached.load().trouble.clone(),
             afxdp: None,
             dpdk: None,
             links,

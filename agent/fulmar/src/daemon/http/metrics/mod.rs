@@ -1,5 +1,6 @@
 //! `/metrics`: upstream's, ours and the process's, in Prometheus's text format.
 
+mod devices;
 mod own;
 mod page;
 mod upstream;
@@ -52,6 +53,7 @@ fn render(observed: &Observed) -> anyhow::Result<String> {
     render_with(&observed.services, |page| {
         let reading = Reading::take(observed)?;
         upstream::write(page, &reading, observed)?;
+        devices::write(page, &reading.labels, observed)?;
         Ok(own::write(page, &reading, observed)?)
     })
 }

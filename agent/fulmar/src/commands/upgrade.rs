@@ -1,0 +1,100 @@
+//! `fulmar upgrade`. The agent is of another version, so this reads no more of its status than it must.
+
+use std::io::{self, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::socket::{getsockopt, sockopt};
+use nix::unistd::Pid;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::config::{Config, ConfigArg};
+use crate::daemon::Instance;
+use crate::daemon::upgrade::Agent;
+use crate::output;
+
+/// For a rehearsal, a start that fails, and the old program's start.
+const PATIENCE: Duration = Duration::from_secs(300);
+const PAUSE: Duration = Duration::from_millis(50);
+const STATUS_LIMIT: u64 = 64 << 20;
+
+/// Have a running agent change to the binary that was installed over its own, or else go on as it is
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  install build/fulmar /usr/local/bin/fulmar && fulmar upgrade\n\n\
+    The new binary rehearses first, and then takes over the agent's process. If it cannot start, the old one runs\n\
+    again. XDP forwards throughout. SIGUSR2 asks for the same, without an answer.")]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let instance = Instance::existing(&Config::load(&args.config.config)?)?;
+    let (pid, old) = ask(&instance)?;
+    ensure!(pid.as_raw() > 0, "the agent of {instance} is in another PID namespace; run this there");
+    kill(pid, Signal::SIGUSR2).with_context(|| format!("cannot signal the agent, process {pid}"))?;
+    let new = outcome(&instance, pid, &old)?;
+
+    let error = new.upgrades.last_error;
+    if args.json {
+        output::json(&json!({"ok": error.is_none(), "from": old.version, "version": new.version, "error": error}))?;
+    }
+    if let Some(error) = error {
+        bail!("{instance} goes on with the old program, version {}: {error}", new.version);
+    }
+    if !args.json {
+        writeln!(io::stdout(), "upgraded {instance} from {} to {}", old.version, new.version)?;
+    }
+    Ok(())
+}
+
+/// Waits until the agent has counted one more upgrade, done or failed.
+fn outcome(instance: &Instance, pid: Pid, old: &Agent) -> anyhow::Result<Agent> {
+    let (tried, started) = (|agent: &Agent| (agent.upgrades.done, agent.upgrades.failed), Instant::now());
+    while started.elapsed() < PATIENCE {
+        std::thread::sleep(PAUSE);
+        match ask(instance) {
+            Ok((now, agent)) if now == pid && tried(&agent) != tried(old) => return Ok(agent),
+            _ if has_ended(pid) => bail!(
+                "the agent of {instance} ended during the upgrade; see its log, and start it again. What it attached \
+                 goes on forwarding"
+            ),
+            _ => {}
+        }
+    }
+    bail!("the agent of {instance} has not finished its upgrade after {} s; see its log", PATIENCE.as_secs())
+}
+
+/// Unlike a signal, this tells a zombie from a process that runs.
+fn has_ended(pid: Pid) -> bool {
+    let program = Path::new("/proc").join(pid.to_string()).join("exe");
+    program.read_link().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
+
+fn ask(instance: &Instance) -> anyhow::Result<(Pid, Agent)> {
+    #[derive(Deserialize)]
+    struct Report {
+        agent: Option<Agent>,
+    }
+
+    let path = instance.control_socket();
+    let mut socket = match UnixStream::connect(&path) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
+            bail!("the agent of {instance} is not running in this network namespace as this user; just start it")
+        }
+        socket => socket.with_context(|| format!("cannot reach the agent at {}", path.display()))?,
+    };
+    let pid = Pid::from_raw(getsockopt(&socket, sockopt::PeerCredentials)?.pid());
+    socket.set_read_timeout(Some(PATIENCE))?;
+    let sent = socket.write_all(b"status\n").map_err(serde_json::Error::io);
+    let report = sent.and_then(|()| serde_json::from_reader(BufReader::new(socket.take(STATUS_LIMIT))));
+    let Report { agent } = report.context("the agent did not answer")?;
+    Ok((pid, agent.with_context(|| format!("the agent of {instance} is too old for this; restart it instead"))?))
+}
