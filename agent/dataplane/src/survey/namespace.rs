@@ -14,6 +14,8 @@ use rtnetlink::packet_core::{NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
 use rtnetlink::packet_route::RouteNetlinkMessage as Message;
 use rtnetlink::packet_route::nsid::{NsidAttribute, NsidMessage};
 
+use crate::netlink;
+
 /// Where to ask. All but the first take CAP_SYS_ADMIN.
 #[derive(Clone, Copy)]
 pub enum Namespace<'a> {
@@ -31,11 +33,8 @@ impl Namespace<'_> {
                 Self::At(path) => setns(File::open(path)?, CloneFlags::CLONE_NEWNET)?,
                 Self::Scratch => unshare(CloneFlags::CLONE_NEWNET)?,
             }
-            tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
-                let (connection, handle, _) = rtnetlink::new_connection()?;
-                tokio::spawn(connection);
-                questions(handle).await
-            })
+            // The thread that this starts inherits the namespace.
+            netlink::blocking(questions)
         };
         std::thread::scope(|scope| scope.spawn(run).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }

@@ -42,6 +42,10 @@ pub struct Nic {
     pub strips_tags: Feature,
     /// Whether it strips 802.1ad tags.
     pub strips_service_tags: Feature,
+    /// Whether it adds 802.1Q tags itself. A veth then hands them to its peer beside the frame.
+    pub inserts_tags: Feature,
+    /// The same for 802.1ad tags.
+    pub inserts_service_tags: Feature,
     /// What the driver says of its XDP, if the kernel asks it.
     pub features: Option<XdpFeatures>,
     /// The id and mode of the XDP program that it runs.
@@ -164,6 +168,7 @@ async fn read(handle: &Handle, index: u32) -> io::Result<(Nic, Option<FarEnd>)> 
     let feature = |name| ethtool.feature(name).map(Option::unwrap_or_default);
     (nic.gro, nic.hardware_gro, nic.lro) = (feature("rx-gro")?, feature("rx-gro-hw")?, feature("rx-lro")?);
     (nic.strips_tags, nic.strips_service_tags) = (feature("rx-vlan-hw-parse")?, feature("rx-vlan-stag-hw-parse")?);
+    (nic.inserts_tags, nic.inserts_service_tags) = (feature("tx-vlan-hw-insert")?, feature("tx-vlan-stag-hw-insert")?);
     (nic.driver, nic.channels) = (ethtool.driver()?.unwrap_or_default(), ethtool.channels()?);
     // Some drivers refuse this question while the device is down.
     nic.speed = ethtool.speed().ok().flatten();

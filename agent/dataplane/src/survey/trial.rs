@@ -1,16 +1,20 @@
 //! Trying what the roles need of the kernel, where nobody else is affected.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::time::SystemTime;
 
 use aya::programs::tc::{self, NlOptions, TcAttachOptions};
 use aya::programs::{SchedClassifier, TcAttachType, Xdp};
-use fulmar_wire::UnixTime;
+use fulmar_keys::SecretSchedule;
+use fulmar_wire::{IsdAs, MasterKey};
 use rtnetlink::LinkVeth;
 use socket2::{Domain, Socket, Type};
 
 use super::namespace::Namespace;
+use crate::clock::WallOffset;
 use crate::xdp::{self, Extras, XdpError};
-use crate::{Settings, guard};
+use crate::{KeySet, Policy, Settings, guard};
 
 /// What came of loading a role's programs, which are gone again.
 pub struct Loaded {
@@ -23,8 +27,18 @@ pub struct Loaded {
 }
 
 /// Loads the router's programs, with maps of their own and on no device.
-pub fn load_router(settings: Settings, now: UnixTime, extras: Extras) -> Result<Loaded, XdpError> {
-    let mut program = xdp::Program::load_with(settings, now, None, false, extras)?;
+pub fn load_router(extras: Extras) -> Result<Loaded, XdpError> {
+    // The verifier does not see the settings, so any will do.
+    let settings = Settings {
+        isd_as: IsdAs::default(),
+        links: Vec::new(),
+        hosts: BTreeMap::new(),
+        policy: Policy::default(),
+        keys: KeySet::derive(&MasterKey::new(&[0; 16]), SecretSchedule::default()).into(),
+        witness: None,
+        wall_offset: WallOffset::default(),
+    };
+    let mut program = xdp::Program::load_with(settings, SystemTime::now().into(), None, false, extras)?;
     let filter = try_filter(program.egress()?);
     describe(program.xdp()?, filter)
 }

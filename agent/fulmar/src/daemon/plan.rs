@@ -10,6 +10,7 @@ use fulmar_dataplane::udp::{SocketOptions, Sockets};
 use fulmar_dataplane::{LinkId, Settings, clock};
 use fulmar_keys::KeyRecord;
 use fulmar_router::bfd::Peer;
+use fulmar_router::hindrances::Hindrances;
 use fulmar_router::next_hops::{self, WantedHosts};
 use fulmar_router::slow_path::{Authentication, Profile};
 use fulmar_wire::UnixTime;
@@ -26,6 +27,7 @@ pub struct Plan {
     pub settings: Settings,
     pub peers: BTreeMap<LinkId, Peer>,
     pub key_record: KeyRecord,
+    hindrances: Hindrances,
 }
 
 impl Plan {
@@ -39,7 +41,8 @@ impl Plan {
         let now = settings.wall_offset.wall(clock::monotonic());
         let key_record = setup.key_record(known, now)?;
         settings.keys = setup.keys_in_force(&key_record, now);
-        Ok(Self { peers: setup.bfd_peers(), setup: Arc::new(setup), options, settings, key_record })
+        let hindrances = Hindrances::default();
+        Ok(Self { peers: setup.bfd_peers(), setup: Arc::new(setup), options, settings, key_record, hindrances })
     }
 
     /// The plan for the files as they are now, unless they change what only a restart can.
@@ -94,6 +97,7 @@ impl Plan {
     pub async fn resolve(&self, kernel: &mut Kernel, hosts: &WantedHosts) -> Settings {
         let mut settings = self.settings.clone();
         next_hops::resolve_links(kernel, &mut settings.links, self.options.engine.forwards_frames()).await;
+        self.hindrances.report(kernel, &settings.links);
         settings.hosts = next_hops::resolve_hosts(kernel, &settings.links, hosts).await;
         settings
     }
@@ -121,7 +125,7 @@ impl Plan {
 }
 
 /// The address that the kernel would send from to `remote`, with the port of `local`.
-fn choose_local(local: SocketAddr, remote: Option<SocketAddr>) -> std::io::Result<SocketAddr> {
+pub fn choose_local(local: SocketAddr, remote: Option<SocketAddr>) -> std::io::Result<SocketAddr> {
     let probe = UdpSocket::bind((local.ip(), 0))?;
     probe.connect(remote.as_slice())?;
     let mut chosen = probe.local_addr()?;

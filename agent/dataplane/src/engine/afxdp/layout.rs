@@ -2,8 +2,9 @@
 
 use aya::util::KernelVersion;
 
-use super::{AfXdpError, Config, Mode, sys};
+use super::{AfXdpError, Config, Mode};
 use crate::kernel::Device;
+use crate::survey::{Ethtool, ONE_PAGE_MTU};
 use crate::xdp::XdpError;
 
 /// What the kernel keeps free at the start of each buffer (`XDP_PACKET_HEADROOM`).
@@ -13,8 +14,6 @@ const AROUND_MTU: u32 = 26;
 /// The two sizes that a buffer can have.
 const SMALL_BUFFER: u32 = 2048;
 const LARGE_BUFFER: u32 = 4096;
-/// The largest MTU whose frames a driver can keep in one page, beside the kernel's own data.
-const ONE_PAGE_MTU: u32 = 3498;
 
 const _: () = assert!(KERNEL_HEADROOM as usize >= crate::HEADROOM);
 
@@ -33,7 +32,9 @@ pub struct Nic {
 
 impl Nic {
     pub fn new(device: &Device, generic: bool) -> Result<Self, XdpError> {
-        let (queues, senders) = sys::queues(&device.name).map_err(XdpError::kernel("count a device's queues"))?;
+        let channels = Ethtool::open(&device.name).and_then(|ethtool| ethtool.channels());
+        let channels = channels.map_err(XdpError::kernel("count a device's queues"))?;
+        let (queues, senders) = (channels.receive, channels.receive.min(channels.send));
         Ok(Self { index: device.index, name: device.name.clone(), mtu: device.mtu, queues, senders, generic })
     }
 
@@ -94,6 +95,13 @@ impl<'a> Layout<'a> {
         let rings = workers.first().map_or(0, Vec::len) + nics.len() * if config.spread { active } else { 1 };
         let buffer_len = if nics.iter().all(|nic| nic.fits(SMALL_BUFFER)) { SMALL_BUFFER } else { LARGE_BUFFER };
         Ok(Self { workers, buffers: rings as u32 * config.ring, buffer_len })
+    }
+
+    /// How much the kernel charges to the limit on locked memory: for each socket, the buffers that it can meet.
+    pub fn locked_bytes(&self, spread: bool) -> u64 {
+        let sockets: usize = self.workers.iter().map(Vec::len).sum();
+        let shares = sockets * if spread { self.workers.len() } else { 1 };
+        shares as u64 * u64::from(self.buffers) * u64::from(self.buffer_len)
     }
 
     /// The longest frame that a buffer holds.

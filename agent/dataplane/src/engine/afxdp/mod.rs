@@ -55,6 +55,12 @@ pub fn choose_cpus(config: &Config, devices: &[&Device]) -> Result<Vec<usize>, A
     Ok((0..CpuSet::count()).rev().filter(is_allowed).take(queues.min(DEFAULT_WORKER_LIMIT)).collect())
 }
 
+/// How much memory the engine would lock on these devices. Changes nothing.
+pub fn locked_bytes(config: &Config, devices: &[&Device]) -> Result<u64, AfXdpError> {
+    let workers = choose_cpus(config, devices)?.len();
+    Ok(Layout::new(&nics(devices, false)?, workers, config)?.locked_bytes(config.spread))
+}
+
 fn nics(devices: &[&Device], generic: bool) -> Result<Vec<Nic>, XdpError> {
     devices.iter().map(|device| Nic::new(device, generic)).collect()
 }

@@ -81,26 +81,3 @@ pub fn wake_sender(socket: &Socket) {
 pub fn wake_receiver(socket: &Socket) {
     let _ = socket.recv_with_flags(&mut [], libc::MSG_DONTWAIT);
 }
-
-/// How many queues a device receives on, and how many of those it also sends on.
-pub fn queues(device: &str) -> io::Result<(u32, u32)> {
-    const ETHTOOL_GCHANNELS: u32 = 0x3c;
-    let mut channels = [0u32; 9];
-    channels[0] = ETHTOOL_GCHANNELS;
-    let mut request = libc::ifreq {
-        ifr_name: [0; libc::IFNAMSIZ],
-        ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_data: channels.as_mut_ptr().cast() },
-    };
-    request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(device.bytes()).for_each(|(to, byte)| *to = byte as _);
-    let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
-    // SAFETY: the request names a device, and points to the nine words of a `struct ethtool_channels`.
-    match Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &raw mut request) }) {
-        Ok(_) => {
-            let [.., receive, send, _other, combined] = channels;
-            Ok(((combined + receive).max(1), (combined + receive.min(send)).max(1)))
-        }
-        // A driver that knows no channels has one queue.
-        Err(Errno::EOPNOTSUPP) => Ok((1, 1)),
-        Err(error) => Err(error.into()),
-    }
-}
