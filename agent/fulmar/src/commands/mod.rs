@@ -3,6 +3,7 @@
 mod account;
 mod backup;
 mod bench;
+mod capture;
 mod chain;
 mod check;
 mod completions;
@@ -10,6 +11,7 @@ mod demo;
 mod detach;
 mod grant;
 mod init;
+mod interrupt;
 mod issuer;
 mod key;
 mod key_server;
@@ -23,6 +25,7 @@ mod reserve;
 mod roots;
 mod run;
 mod status;
+mod top;
 mod topic;
 mod trace;
 mod upgrade;
@@ -33,6 +36,7 @@ mod witness;
 pub enum Command {
     Account(account::Args),
     Backup(backup::Args),
+    Capture(capture::Args),
     Check(check::Args),
     Detach(detach::Args),
     Object(object::Args),
@@ -40,6 +44,7 @@ pub enum Command {
     Roots(roots::Args),
     Run(run::Args),
     Status(status::Args),
+    Top(top::Args),
     Trace(trace::Args),
     Upgrade(upgrade::Args),
     Bench(bench::Args),
@@ -66,6 +71,7 @@ impl Command {
         match self {
             Self::Account(args) => account::run(args),
             Self::Backup(args) => backup::run(args),
+            Self::Capture(args) => capture::run(args),
             Self::Check(args) => check::run(args),
             Self::Detach(args) => detach::run(args),
             Self::Object(args) => object::run(args),
@@ -73,6 +79,7 @@ impl Command {
             Self::Roots(args) => roots::run(args),
             Self::Run(args) => run::run(args),
             Self::Status(args) => status::run(args),
+            Self::Top(args) => top::run(args),
             Self::Trace(args) => trace::run(args),
             Self::Bench(args) => bench::run(args),
             Self::Completions(args) => completions::run(args),
