@@ -9,6 +9,7 @@ mod check;
 mod completions;
 mod demo;
 mod detach;
+mod doctor;
 mod grant;
 mod init;
 mod interrupt;
@@ -39,6 +40,7 @@ pub enum Command {
     Capture(capture::Args),
     Check(check::Args),
     Detach(detach::Args),
+    Doctor(doctor::Args),
     Object(object::Args),
     Restore(backup::restore::Args),
     Roots(roots::Args),
@@ -74,6 +76,7 @@ impl Command {
             Self::Capture(args) => capture::run(args),
             Self::Check(args) => check::run(args),
             Self::Detach(args) => detach::run(args),
+            Self::Doctor(args) => doctor::run(args),
             Self::Object(args) => object::run(args),
             Self::Restore(args) => backup::restore::run(args),
             Self::Roots(args) => roots::run(args),
