@@ -57,14 +57,4 @@ impl DryRun {
         let maps: Result<u64, _> = BTreeSet::from_iter(ids.unwrap_or_default()).into_iter().map(charged).sum();
         Ok(maps? + size_of::<crate::sys::guard_config>() as u64)
     }
-
-    /// The most instructions that the verifier went through, for XDP or for tc.
-    pub fn verified_instructions(&mut self) -> Result<u32, XdpError> {
-        let mut most = 0;
-        for info in [self.0.xdp()?.info(), self.0.egress()?.info()] {
-            let count = info.map_err(XdpError::kernel("describe a program"))?.verified_instruction_count();
-            most = most.max(count.ok_or(XdpError::Missing("the verifier's count"))?);
-        }
-        Ok(most)
-    }
 }

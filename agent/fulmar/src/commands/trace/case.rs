@@ -99,7 +99,7 @@ fn parse(line: &[u8]) -> anyhow::Result<Case> {
 }
 
 /// A router with no links, whose key protects nothing.
-pub fn blank_router() -> Settings {
+fn blank_router() -> Settings {
     router(IsdAs::default(), &[0; 16], Vec::new())
 }
 

@@ -2,23 +2,23 @@
 
 mod capture;
 mod case;
+mod verifier;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use fulmar_dataplane::guard::DryRun;
-use fulmar_dataplane::trace::{Build, Outcome, Tracer};
+use fulmar_dataplane::trace::{Build, Outcome};
 use fulmar_dataplane::{Action, LinkId, Reason, Snapshot};
-use fulmar_wire::{HeaderView, InterfaceId, UnixTime};
+use fulmar_wire::{HeaderView, InterfaceId};
 use serde::Serialize;
 
 use crate::config::ConfigArg;
-use crate::output;
 
 /// Show what a router would do with packets, and why, by running the real pipeline
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fulmar trace --config br.toml --engine native ingress.pcap\n  \
-    fulmar trace --engine xdp --jsonl < cases.jsonl\n\n\
+    fulmar trace --engine xdp --jsonl < cases.jsonl\n  \
+    fulmar trace --verifier\n\n\
     Nothing is attached or sent. Each packet meets the router at the time of its capture.")]
 #[command(group(clap::ArgGroup::new("input").required(true).args(["capture", "jsonl", "verifier"])))]
 pub struct Args {
@@ -32,10 +32,10 @@ pub struct Args {
     /// Read one case a line from standard input, each with a router of its own, and print a line for each
     #[arg(long)]
     jsonl: bool,
-    /// Print a JSON object for each packet of the capture
+    /// Print a JSON object for each packet of the capture, or one with the verifier's figures and logs
     #[arg(long)]
     json: bool,
-    /// Only load the router's and the guard's programs, and print how many instructions the kernel's verifier went through
+    /// Only load every BPF program, and print the instructions and the stack that the kernel's verifier counts
     #[arg(long)]
     verifier: bool,
 }
@@ -58,9 +58,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     } else if args.jsonl {
         case::trace_lines(build)
     } else {
-        let count = Tracer::new(Build::Xdp, case::blank_router(), UnixTime::default())?.verified_instructions()?;
-        let guard = DryRun::new(Default::default(), Default::default())?.verified_instructions()?;
-        output::json(&serde_json::json!({"verified_instructions": count, "guard_verified_instructions": guard}))
+        verifier::report(args.json)
     }
 }
 
