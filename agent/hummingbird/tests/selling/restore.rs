@@ -29,7 +29,7 @@ async fn after_a_restore() -> World {
     world.request(slice(0, 100, 1024)).await;
     world.seller().0.answer().await.unwrap();
     replace_folder(&backup, &world.site.state_dir);
-    world.request(slice(50, 150, 1024)).await;
+    world.request(slice(0, 100, 1024)).await;
     world
 }
 
