@@ -17,7 +17,7 @@
 enum {
 	LINE = 4,
 	MAX_HEADER_LEN = 255 * LINE,
-	MAX_UNDERLAY_LEN = 62,
+	MAX_UNDERLAY_LEN = UNDERLAY6_LEN + VLAN_LEN,
 };
 
 /* The routing stage's view of a packet. Its steps are all inlined, so this lives in registers. */

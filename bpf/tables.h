@@ -12,6 +12,7 @@ enum limits {
 	INGRESS_BITS = 14,
 	HOST_BUCKET_BITS = 11,
 	HOST_WAYS = 4,
+	OTHER_PORTS = 15, /* members of a link's bond, after the first */
 	SHAPED_BUCKETS = 64,
 	SHAPED_WAYS = 32,
 	SECRET_SLOTS = 256,
@@ -46,7 +47,7 @@ struct next_hop {
 	u32 device;  /* 0: unresolved, or only the kernel can send there */
 	u32 max_len; /* the longest SCION packet that fits the device's MTU */
 	u8 macs[12]; /* destination, then source */
-	u32 unused;
+	u32 tag;     /* see vlan.h */
 };
 
 enum link_kind {
@@ -71,7 +72,8 @@ struct link {
 	u64 byte_cost;		 /* 0: no admission */
 	u64 threshold;		 /* the backlog, in ticks, from which best effort is refused */
 	u64 allowance_byte_cost; /* the same as byte_cost, at the rate of one allowance */
-	u32 device;		 /* where the link's packets are expected */
+	u32 port;		 /* the device on which the link's frames are expected */
+	u32 tag;		 /* and their VLAN there */
 	u16 interface;		 /* 0 unless external */
 	u16 overhead;		 /* wire bytes around a SCION packet */
 	u8 kind;
@@ -80,7 +82,7 @@ struct link {
 	u8 ipv6;
 	u8 queue_slot;	   /* whose virtual queue it fills: siblings share the internal link's */
 	u8 frame_overhead; /* wire bytes around an Ethernet frame */
-	u8 unused[26];
+	u8 unused[22];
 };
 
 struct interface {
@@ -125,6 +127,7 @@ struct config {
 	u64 reservation_byte_cost[BANDWIDTH_CODES];	/* 0: the code means no bandwidth */
 	u8 ingress[1 << INGRESS_BITS];			/* tuple hash to link slot, free of collisions */
 	u8 shaped_devices[SHAPED_BUCKETS][SHAPED_WAYS]; /* by device: the links that admit the kernel's traffic */
+	u32 other_ports[LINK_SLOTS][OTHER_PORTS];	/* up to the first 0 */
 	struct interface interfaces[1 << 16];
 	struct host hosts[1 << HOST_BUCKET_BITS][HOST_WAYS];
 	struct key_set keys[2]; /* current, previous */

@@ -2,7 +2,7 @@
 /* Ethernet, IP and UDP under SCION: which link a frame came by, and new headers for the next one. */
 #pragma once
 
-#include "packet.h"
+#include "vlan.h"
 
 INLINE u32 ingress_index(const struct config *config, const struct tuple *tuple)
 {
@@ -47,7 +47,7 @@ INLINE u32 ipv4_payload_len(const u8 *ip)
 
 /* The UDP header that ends at `offset`, under an IP header with these addresses and payload length. */
 INLINE enum reason parse_udp(env_t *env, const struct config *config, struct job *job, struct tuple tuple,
-			     const u8 *frame, u32 offset, u32 ip_payload_len)
+			     const u8 *frame, u32 tag, u32 offset, u32 ip_payload_len)
 {
 	const u8 *udp = frame + offset - UDP_LEN;
 	u32 udp_len = swap16(get16(udp + 4));
@@ -56,7 +56,7 @@ INLINE enum reason parse_udp(env_t *env, const struct config *config, struct job
 	tuple.remote_port = get16(udp);
 	tuple.local_port = get16(udp + 2);
 	STEP(find_link(config, &tuple, &job->verdict));
-	if (unlikely(config->links[job->verdict.from].device != env_device(env)))
+	if (unlikely(!is_links_way(config, job->verdict.from, env_device(env), tag)))
 		return REASON_OTHER_DEVICE;
 
 	present = frame_len(env) - (offset - UDP_LEN);
@@ -68,31 +68,55 @@ INLINE enum reason parse_udp(env_t *env, const struct config *config, struct job
 	return REASON_NONE;
 }
 
-/*
- * Fragments, IP options and extension headers are left to the kernel, as is a link's traffic on a
- * device that it should not use. What the kernel and its firewall then deliver to the agent's
- * sockets goes through the pipeline there.
- */
-INLINE enum reason parse_underlay(env_t *env, const struct config *config, struct job *job)
+/* `tag_len` is a constant. The frame holds at least an IPv4 underlay. */
+INLINE enum reason parse_ip(env_t *env, const struct config *config, struct job *job, const u8 *frame, u32 tag_len)
 {
-	const u8 *frame = frame_start(env), *ip = frame + ETHERNET_LEN;
+	const u8 *ip = frame + ETHERNET_LEN + tag_len;
+	u32 tag = tag_len ? vlan_of(get32(frame + ETHERTYPE_AT)) : 0;
+	u16 ethertype = get16(frame + ETHERTYPE_AT + tag_len);
 	struct tuple tuple;
 
-	if (unlikely(frame + UNDERLAY4_LEN > frame_end(env)))
-		return REASON_NOT_SCION;
-	if (get16(frame + ETHERTYPE_AT) == swap16(ETHERTYPE_IPV4)) {
+	if (ethertype == swap16(ETHERTYPE_IPV4)) {
 		if (ip[0] != IPV4_PLAIN || ip[9] != IP_UDP || get16(ip + 6) & swap16(IPV4_FRAGMENT_BITS))
 			return REASON_NOT_SCION;
 		tuple = (struct tuple){ .remote = ipv4_address(get32(ip + 12)), .local = ipv4_address(get32(ip + 16)) };
-		return parse_udp(env, config, job, tuple, frame, UNDERLAY4_LEN, ipv4_payload_len(ip));
+		return parse_udp(env, config, job, tuple, frame, tag, UNDERLAY4_LEN + tag_len, ipv4_payload_len(ip));
 	}
-	if (get16(frame + ETHERTYPE_AT) != swap16(ETHERTYPE_IPV6) || frame + UNDERLAY6_LEN > frame_end(env) ||
+	if (ethertype != swap16(ETHERTYPE_IPV6) || frame + UNDERLAY6_LEN + tag_len > frame_end(env) ||
 	    ip[0] >> 4 != 6 || ip[6] != IP_UDP)
 		return REASON_NOT_SCION;
 	tuple = (struct tuple){ .remote = ipv6_address(ip + 8), .local = ipv6_address(ip + 24) };
 	if (unlikely(is_ipv4(&tuple.local)))
 		return REASON_NOT_SCION;
-	return parse_udp(env, config, job, tuple, frame, UNDERLAY6_LEN, swap16(get16(ip + 4)));
+	return parse_udp(env, config, job, tuple, frame, tag, UNDERLAY6_LEN + tag_len, swap16(get16(ip + 4)));
+}
+
+APART int parse_tagged(env_t *env, const struct config *config, struct job *job)
+{
+	const u8 *frame = frame_start(env);
+
+	if (!config || !job || frame + UNDERLAY4_LEN + VLAN_LEN > frame_end(env) ||
+	    !is_tag_type(get16(frame + ETHERTYPE_AT)))
+		return REASON_NOT_SCION;
+	return parse_ip(env, config, job, frame, VLAN_LEN);
+}
+
+/*
+ * Fragments, IP options, extension headers and a second tag are left to the kernel, as is a link's
+ * traffic on a device or VLAN that it should not use. What the kernel and its firewall then deliver
+ * to the agent's sockets goes through the pipeline there.
+ */
+INLINE enum reason parse_underlay(env_t *env, const struct config *config, struct job *job)
+{
+	const u8 *frame = frame_start(env);
+	u16 ethertype;
+
+	if (unlikely(frame + UNDERLAY4_LEN > frame_end(env)))
+		return REASON_NOT_SCION;
+	ethertype = get16(frame + ETHERTYPE_AT);
+	if (unlikely(ethertype != swap16(ETHERTYPE_IPV4) && ethertype != swap16(ETHERTYPE_IPV6)))
+		return parse_tagged(env, config, job);
+	return parse_ip(env, config, job, frame, 0);
 }
 
 INLINE u32 host_bucket(const struct config *config, const struct address *address)
@@ -121,17 +145,19 @@ INLINE const struct next_hop *find_next_hop(const struct config *config, const s
  */
 GLOBAL u32 packet_sum(env_t *env, u32 offset, u32 len, u64 change)
 {
-	u8 *frame = frame_start(env), *ip = frame + ETHERNET_LEN, *udp;
+	bool tagged = offset != UNDERLAY4_LEN && offset != UNDERLAY6_LEN, ipv4 = offset < UNDERLAY6_LEN;
+	u8 *ip = frame_start(env) + ETHERNET_LEN + (tagged ? VLAN_LEN : 0), *udp;
 	struct address source, destination;
 	struct scratch *scratch;
 	u64 pseudo_header;
 	u64 tail = len;
 
-	if (frame + UNDERLAY6_LEN > frame_end(env))
+	OPAQUE(ip);
+	if (ip + IPV6_LEN + UDP_LEN > frame_end(env))
 		return 0;
-	source = offset == UNDERLAY4_LEN ? ipv4_address(get32(ip + 12)) : ipv6_address(ip + 8);
-	destination = offset == UNDERLAY4_LEN ? ipv4_address(get32(ip + 16)) : ipv6_address(ip + 24);
-	udp = offset == UNDERLAY4_LEN ? ip + IPV4_LEN : ip + IPV6_LEN;
+	source = ipv4 ? ipv4_address(get32(ip + 12)) : ipv6_address(ip + 8);
+	destination = ipv4 ? ipv4_address(get32(ip + 16)) : ipv6_address(ip + 24);
+	udp = ipv4 ? ip + IPV4_LEN : ip + IPV6_LEN;
 	pseudo_header = address_sum(&source) + address_sum(&destination) + swap16(IP_UDP) + get16(udp + 4);
 	if (get16(udp + 6) != 0 && get16(udp + 6) != fold_sum(pseudo_header))
 		return fold_sum((u16)~fold_sum(pseudo_header + get32(udp) + get32(udp + 4)) + change);
@@ -226,5 +252,7 @@ INLINE bool rewrite_underlay(env_t *env, const struct config *config, struct job
 			(struct tuple){ job->verdict.host, tuple->local, job->verdict.host_port, tuple->local_port, 0 };
 		tuple = &job->to_host;
 	}
-	return to->ipv6 ? write_ipv6(env, job, next_hop, tuple, tos) : write_ipv4(env, job, next_hop, tuple, tos);
+	if (!(to->ipv6 ? write_ipv6(env, job, next_hop, tuple, tos) : write_ipv4(env, job, next_hop, tuple, tos)))
+		return false;
+	return likely(!next_hop->tag) || push_tag(env, next_hop);
 }

@@ -6,10 +6,7 @@
 #include "piskes/tables.h"
 
 enum parsing {
-	ETHERTYPE_VLAN = 0x8100,
-	ETHERTYPE_QINQ = 0x88a8,
 	ETHERTYPE_OLD_QINQ = 0x9100, /* not to Linux, but to a switch behind a middlebox */
-	VLAN_LEN = 4,
 	MAX_VLAN_TAGS = 4,
 	IPV4_MORE_FRAGMENTS = 0x2000,
 	IPV4_FRAGMENT_OFFSET = 0x1fff,

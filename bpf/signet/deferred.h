@@ -55,7 +55,7 @@ INLINE void place_tag(const struct burst_env *burst, u32 index, struct block tag
 	if (record_end != stamp->record_at)
 		__builtin_memcpy(record + sizeof(struct stamp_note) + sizeof(struct verdict) + stamp->tag_at, &tag,
 				 sizeof(tag));
-	if (stamp->frame->verdict.action == ACTION_FORWARD && stamp->packet - stamp->frame->data == UNDERLAY6_LEN) {
+	if (stamp->frame->verdict.action == ACTION_FORWARD && stamp->packet - stamp->frame->data >= UNDERLAY6_LEN) {
 		u8 *at = stamp->packet - sizeof(u16);
 		u16 checksum =
 			~fold_sum((u16)~get16(at) + address_sum(&(struct address){ { tag.word[0], tag.word[1] } }));

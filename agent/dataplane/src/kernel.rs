@@ -1,5 +1,8 @@
 //! The kernel's devices, routes and neighbours, followed over netlink.
 
+mod device;
+mod stack;
+
 use std::collections::HashMap;
 use std::io;
 use std::net::IpAddr;
@@ -9,32 +12,15 @@ use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use rtnetlink::packet_core::NetlinkPayload;
 use rtnetlink::packet_route::RouteNetlinkMessage as Message;
 use rtnetlink::packet_route::address::AddressAttribute;
-use rtnetlink::packet_route::link::{LinkAttribute, LinkFlags, LinkLayerType, LinkMessage, LinkXdp};
 use rtnetlink::packet_route::neighbour::{
     NeighbourAddress, NeighbourAttribute, NeighbourFlags, NeighbourMessage, NeighbourState,
 };
 use rtnetlink::packet_route::route::{RouteAddress, RouteAttribute, RouteMessage, RouteType, RouteVia};
 use rtnetlink::{Handle, MulticastGroup, RouteMessageBuilder};
 
+pub use self::device::{Device, Kind, Member};
+pub use self::stack::{Obstacle, Port, Stack, Vlan};
 use crate::settings::NextHop;
-use crate::xdp::Mode;
-
-/// A network device.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Device {
-    /// The kernel's index.
-    pub index: u32,
-    /// Its name.
-    pub name: String,
-    /// Its address, if it speaks Ethernet. The pipeline reads no other frames.
-    pub mac: Option<[u8; 6]>,
-    /// Its MTU.
-    pub mtu: u32,
-    /// Whether it is up and has a carrier.
-    pub up: bool,
-    /// The id and mode of the XDP program that it runs, whoever's that is.
-    pub xdp: Option<(u32, Mode)>,
-}
 
 /// The kernel's way to an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,7 +87,7 @@ impl Kernel {
         if self.routes.len() > 2 * crate::MAX_HOSTS {
             self.routes.clear();
         }
-        let links = self.handle.link().get().execute().map_ok(|link| (link.header.index, device(link)));
+        let links = self.handle.link().get().execute().map_ok(|link| (link.header.index, Device::from_netlink(link)));
         self.devices = links.try_collect().await.map_err(io::Error::other)?;
 
         let addresses: Vec<_> = self.handle.address().get().execute().try_collect().await.map_err(io::Error::other)?;
@@ -135,6 +121,17 @@ impl Kernel {
     pub fn device_with(&self, ip: IpAddr) -> Option<&Device> {
         // All of 127.0.0.0/8 is on the loopback device, which is the first in every namespace.
         self.device(if ip.is_loopback() { 1 } else { *self.addresses.get(&ip)? })
+    }
+
+    /// Where XDP finds a device's frames: on the ports under it, or past an [`Obstacle`] where it can.
+    pub fn stack(&self, device: u32) -> Stack {
+        let Some(device) = self.device(device) else { return Stack::default() };
+        Stack::under(device, &self.devices).unwrap_or_else(|obstacle| obstacle.detour(device.index))
+    }
+
+    /// What keeps XDP from the ports under a VLAN or a bond, if anything does.
+    pub fn obstacle(&self, device: u32) -> Option<Obstacle> {
+        Stack::under(self.device(device)?, &self.devices).err()
     }
 
     /// The resolved neighbours on a device.
@@ -174,7 +171,7 @@ impl Kernel {
                 tracing::debug!(neighbour = %via, %error, "cannot ask for a neighbour");
             }
         }
-        Some(NextHop { device: device.index, mtu: device.mtu, source, destination: entry?.mac? })
+        Some(NextHop::untagged(device.index, device.mtu, source, entry?.mac?))
     }
 
     /// Whether the kernel has given up on a route's neighbour, or forgotten it.
@@ -182,29 +179,6 @@ impl Kernel {
         let entry = route.via.map(|via| self.neighbours.get(&(route.device, via)));
         entry.is_some_and(|entry| entry.is_none_or(|entry| entry.state == NeighbourState::Failed))
     }
-}
-
-fn device(link: LinkMessage) -> Device {
-    let up = link.header.flags.contains(LinkFlags::Up | LinkFlags::LowerUp);
-    let mut device = Device { index: link.header.index, up, ..Device::default() };
-    for attribute in link.attributes {
-        match attribute {
-            LinkAttribute::IfName(name) => device.name = name,
-            LinkAttribute::Mtu(mtu) => device.mtu = mtu,
-            LinkAttribute::Address(mac) if link.header.link_layer_type == LinkLayerType::Ether => {
-                device.mac = mac.try_into().ok();
-            }
-            LinkAttribute::Xdp(programs) => {
-                device.xdp = programs.into_iter().find_map(|program| match program {
-                    LinkXdp::DrvProgId(id) | LinkXdp::HwProgId(id) => Some((id, Mode::Native)),
-                    LinkXdp::SkbProgId(id) => Some((id, Mode::Generic)),
-                    _ => None,
-                });
-            }
-            _ => {}
-        }
-    }
-    device
 }
 
 fn neighbour(message: NeighbourMessage) -> Option<((u32, IpAddr), Neighbour)> {

@@ -10,6 +10,7 @@ use fulmar_keys::{ReservationSecrets, SecretSchedule};
 use fulmar_wire::{Bandwidth, BandwidthEncoding, HopKey, InterfaceId, IsdAs, LinkType, MasterKey};
 
 use crate::clock::WallOffset;
+use crate::kernel::{Port, Stack, Vlan};
 use crate::witness;
 
 /// All that the pipeline knows.
@@ -67,8 +68,10 @@ pub struct Link {
     pub shaping: Option<Shaping>,
     /// Whether packets may be sent on it.
     pub up: bool,
-    /// The index of the device on which XDP takes its packets.
+    /// The index of the device whose packets XDP takes for it.
     pub device: Option<u32>,
+    /// What lies under that device. Without one, XDP runs on the device itself.
+    pub stack: Option<Stack>,
     /// Where XDP sends its packets. Without one the agent sends them through the kernel.
     pub next_hop: Option<NextHop>,
 }
@@ -76,12 +79,25 @@ pub struct Link {
 impl Link {
     /// A link that is up, unshaped and on no device.
     pub fn new(id: LinkId, local: SocketAddr, remote: Option<SocketAddr>) -> Self {
-        Self { id, local, remote, interfaces: Vec::new(), shaping: None, up: true, device: None, next_hop: None }
+        let interfaces = Vec::new();
+        Self { id, local, remote, interfaces, shaping: None, up: true, device: None, stack: None, next_hop: None }
     }
 
-    /// The device on which the link admits the kernel's own traffic, if it does.
-    pub fn shaped_device(&self) -> Option<u32> {
-        self.device.filter(|_| self.shaping.is_some_and(|shaping| shaping.kernel_traffic))
+    /// The devices that run XDP for the link.
+    pub fn ports(&self) -> Vec<Port> {
+        let under = |device| self.stack.clone().unwrap_or_else(|| Stack::plain(device)).ports;
+        self.device.map(under).unwrap_or_default()
+    }
+
+    /// The VLAN that its frames have on those.
+    pub fn vlan(&self) -> Option<Vlan> {
+        self.stack.as_ref()?.vlan
+    }
+
+    /// The devices on which the link admits the kernel's own traffic.
+    pub fn shaped_devices(&self) -> Vec<u32> {
+        let admits = self.shaping.is_some_and(|shaping| shaping.kernel_traffic);
+        self.ports().into_iter().filter(|_| admits).map(|port| port.device).collect()
     }
 }
 
@@ -121,12 +137,14 @@ pub struct NextHop {
     pub source: [u8; 6],
     /// The neighbour's address.
     pub destination: [u8; 6],
+    /// The tag to put on, which does not count against the MTU.
+    pub vlan: Option<Vlan>,
 }
 
 impl NextHop {
     /// One that needs no tag.
     pub const fn untagged(device: u32, mtu: u32, source: [u8; 6], destination: [u8; 6]) -> Self {
-        Self { device, mtu, source, destination }
+        Self { device, mtu, source, destination, vlan: None }
     }
 }
 

@@ -1,5 +1,6 @@
 //! [`Settings`] laid out as the pipeline reads them.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::LazyLock;
@@ -9,6 +10,7 @@ use bytemuck::Zeroable;
 use fulmar_wire::{Bandwidth, BandwidthCode, LinkType, UnixTime};
 use zeroize::Zeroize;
 
+use crate::kernel::Vlan;
 use crate::settings::{KeySet, Link, LinkId, NextHop, Settings};
 use crate::sys;
 
@@ -29,6 +31,7 @@ const ONE_HOP_PER_SECOND: u32 = 20_000;
 const SECRETS_AHEAD: Duration = Duration::from_secs(7 * 86_400);
 
 const ETHERNET_LEN: u16 = 14;
+const VLAN_LEN: u8 = 4;
 
 /// Keys the pipeline's hashes, so that nobody outside can aim at a bucket.
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
@@ -139,9 +142,10 @@ impl Snapshot {
         let internal = links.iter().find(|link| link.id == LinkId::Internal).and_then(|link| link.shaping);
         self.raw.shaped_devices.as_flattened_mut().fill(Slot::NONE.0);
         for (slot, link) in self.slots.iter().zip(links) {
-            if let Some(device) = link.shaped_device() {
+            let buckets = link.shaped_devices().into_iter().map(|device| device % sys::SHAPED_BUCKETS);
+            for bucket in buckets.collect::<BTreeSet<_>>() {
                 // With more links than this on one device, the first ones hold the kernel back for all.
-                let bucket = &mut self.raw.shaped_devices[(device % sys::SHAPED_BUCKETS) as usize];
+                let bucket = &mut self.raw.shaped_devices[bucket as usize];
                 bucket.iter_mut().filter(|way| **way == Slot::NONE.0).take(1).for_each(|way| *way = slot.0);
             }
             let mut raw = sys::link::zeroed();
@@ -153,16 +157,19 @@ impl Snapshot {
             raw.tuple = sys::tuple::new(link.remote.unwrap_or((Ipv6Addr::UNSPECIFIED, 0).into()), link.local);
             (raw.kind, raw.queue_slot) = (kind as u8, queue_slot.0);
             (raw.up, raw.ipv6) = (link.up.into(), link.local.is_ipv6().into());
-            raw.device = link.device.unwrap_or(0);
+            // The frames of a bond's further members go through the kernel.
+            let mut ports = link.ports().into_iter().filter(|port| port.active).map(|port| port.device);
+            (raw.port, raw.tag) = (ports.next().unwrap_or(0), raw_tag(link.vlan()));
+            self.raw.other_ports[slot.index()].iter_mut().zip(ports).for_each(|(way, port)| *way = port);
             if let Some(next_hop) = link.next_hop {
                 raw.next_hop = raw_next_hop(next_hop, link.local.ip());
             }
             if let Some(shaping) = shaping {
                 raw.byte_cost = byte_cost(shaping.rate.scaled(DRAIN));
                 raw.allowance_byte_cost = byte_cost(shaping.rate.scaled(ALLOWANCE).max(LEAST_ALLOWANCE));
-                raw.frame_overhead = shaping.overhead;
+                raw.frame_overhead = shaping.overhead.saturating_add(link.vlan().map_or(0, |_| VLAN_LEN));
                 raw.threshold = ticks(shaping.queue);
-                raw.overhead = ETHERNET_LEN + ip_and_udp_len(link.local.ip()) + u16::from(shaping.overhead);
+                raw.overhead = ETHERNET_LEN + ip_and_udp_len(link.local.ip()) + u16::from(raw.frame_overhead);
             }
             for &(interface, link_type) in &link.interfaces {
                 let type_ = raw_link_type(link_type);
@@ -255,8 +262,13 @@ fn raw_next_hop(next_hop: NextHop, family: IpAddr) -> sys::next_hop {
         device: next_hop.device,
         max_len: next_hop.mtu.saturating_sub(ip_and_udp_len(family).into()),
         macs: bytemuck::cast([next_hop.destination, next_hop.source]),
-        unused: 0,
+        tag: raw_tag(next_hop.vlan),
     }
+}
+
+/// The four bytes of a tag, as the pipeline reads them from a frame.
+fn raw_tag(vlan: Option<Vlan>) -> u32 {
+    vlan.map_or(0, |vlan| (u32::from(vlan.protocol) << 16 | u32::from(vlan.id)).to_be())
 }
 
 fn raw_link_type(link_type: LinkType) -> u8 {

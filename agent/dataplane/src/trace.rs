@@ -10,6 +10,7 @@ use bytemuck::Zeroable;
 use etherparse::PacketBuilder;
 use fulmar_wire::UnixTime;
 
+use crate::burst::udp_payload;
 use crate::clock::WallOffset;
 use crate::native::HEADROOM;
 use crate::xdp::{Program, XdpError, take_map};
@@ -23,8 +24,7 @@ const ETHERNET_LEN: usize = 14;
 pub const MAX_FRAME_LEN: usize = 65_535;
 
 /// A next hop that stands in for a real one.
-pub const SOME_NEXT_HOP: NextHop =
-    NextHop { device: 2, mtu: u16::MAX as u32, source: [2, 0, 0, 0, 0, 1], destination: [2, 0, 0, 0, 0, 2] };
+pub const SOME_NEXT_HOP: NextHop = NextHop::untagged(2, u16::MAX as u32, [2, 0, 0, 0, 0, 1], [2, 0, 0, 0, 0, 2]);
 
 /// A build of the pipeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,8 +72,7 @@ pub struct Outcome {
 impl Outcome {
     /// The SCION packet in the frame.
     pub fn packet(&self) -> &[u8] {
-        let underlay = if self.frame.get(12) == Some(&0x08) { 42 } else { 62 };
-        self.frame.get(underlay..underlay + self.verdict.packet_len()).unwrap_or_default()
+        udp_payload(&self.frame).and_then(|rest| rest.get(..self.verdict.packet_len())).unwrap_or_default()
     }
 }
 

@@ -55,7 +55,7 @@ pub fn check_addresses(kernel: &Kernel, links: &[Link]) -> Result<(), NoSuchAddr
     missing.map_or(Ok(()), |link| Err(NoSuchAddress { link: link.id, address: link.local.ip() }))
 }
 
-/// Takes down the links that the kernel could not send on. `for_xdp` also sets each one's device and next hop.
+/// Takes down the links that the kernel could not send on. `for_xdp` also sets each one's devices and next hop.
 pub async fn resolve_links(kernel: &mut Kernel, links: &mut [Link], for_xdp: bool) {
     for link in links {
         // While the link's own device is down, a default route must not draw it on to another.
@@ -71,9 +71,10 @@ pub async fn resolve_links(kernel: &mut Kernel, links: &mut [Link], for_xdp: boo
         let device =
             route.map(|route| route.device).or(home.map(|(index, _)| index)).and_then(|index| kernel.device(index));
         link.device = device.filter(|device| for_xdp && device.mac.is_some()).map(|device| device.index);
+        link.stack = link.device.map(|device| kernel.stack(device));
         link.up &= link.remote.is_none() || (route.is_some() && device.is_some_and(|device| device.up));
         if let Some(route) = route.filter(|_| for_xdp) {
-            link.next_hop = kernel.next_hop(route).await;
+            link.next_hop = next_hop(kernel, link, route).await;
         }
     }
 }
@@ -89,13 +90,19 @@ pub async fn resolve_hosts(kernel: &mut Kernel, links: &[Link], wanted: &WantedH
     for host in candidates.into_iter().filter(|host| host.is_ipv4() == internal.local.is_ipv4()) {
         match kernel.route(internal.local.ip(), host).await {
             Some(route) if kernel.has_lost(route) => drop(wanted.lock().remove(&host)),
-            Some(route)
-                if links.iter().any(|link| link.local == internal.local && link.device == Some(route.device)) =>
-            {
-                hosts.extend(kernel.next_hop(route).await.map(|next_hop| (host, next_hop)));
+            Some(route) => {
+                let inward =
+                    links.iter().find(|link| link.local == internal.local && link.device == Some(route.device));
+                let Some(link) = inward else { continue };
+                hosts.extend(next_hop(kernel, link, route).await.map(|next_hop| (host, next_hop)));
             }
-            _ => {}
+            None => {}
         }
     }
     hosts
+}
+
+/// The next hop of a route by the link's device, on one of the ports under that.
+async fn next_hop(kernel: &Kernel, link: &Link, route: Route) -> Option<NextHop> {
+    link.stack.as_ref()?.lower(kernel.next_hop(route).await?, route.via?)
 }

@@ -98,12 +98,7 @@ fn claim_headers(buffer: &Buffer) {
 #[inline]
 fn flow_hash(frame: &[u8]) -> Option<u64> {
     const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
-    let underlay = match *frame.get(12..)?.first_chunk::<12>()? {
-        [0x08, 0x00, .., 17] => 42,
-        [0x86, 0xdd, .., 17, _, _, _] => 62,
-        _ => return None,
-    };
-    let header = frame.get(underlay..)?.first_chunk::<36>()?;
+    let header = crate::burst::udp_payload(frame)?.first_chunk::<36>()?;
     let flow = u32::from_be_bytes(*header.first_chunk()?) & 0xf_ffff;
     let words = header[12..].as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
     let folded = words.fold(u64::from(flow), |hash, word| hash.rotate_left(21) ^ word);

@@ -16,5 +16,6 @@ mod policer;
 mod rig;
 mod table;
 mod underlay;
+mod vlan;
 mod walks;
 mod witness;

@@ -64,7 +64,7 @@ pub fn edit_ipv4(frame: Vec<u8>, edit: impl FnOnce(&mut Ipv4Header)) -> Vec<u8> 
 }
 
 /// The draft's frame with each UDP checksum that its link may see.
-fn with_each_checksum(draft: &Draft) -> Vec<(&'static str, Vec<u8>)> {
+pub fn with_each_checksum(draft: &Draft) -> Vec<(&'static str, Vec<u8>)> {
     let (frame, len) = (draft.frame(), draft.packet().len());
     let ipv4 = ends(draft.ingress).0.is_ipv4();
     let addresses = if ipv4 { &frame[26..34] } else { &frame[22..54] };
@@ -84,7 +84,7 @@ fn assert_forwards(rig: &mut Rig, name: &str, draft: &Draft, frame: &[u8]) {
     assert_underlay(name, &outcome, local, remote);
 }
 
-const FAMILIES: [(u16, u16); 4] = [(PARENT, CHILD), (PARENT, CHILD_V6), (PARENT_V6, CHILD), (PARENT_V6, CHILD_V6)];
+pub const FAMILIES: [(u16, u16); 4] = [(PARENT, CHILD), (PARENT, CHILD_V6), (PARENT_V6, CHILD), (PARENT_V6, CHILD_V6)];
 
 #[test]
 fn checksums_come_out_valid_whatever_came_in() {

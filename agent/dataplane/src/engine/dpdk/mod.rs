@@ -29,6 +29,13 @@ const LIBRARY: &str = "libfulmar_dpdk.so";
 /// Enough for both rings of a pair of queues, and for its worker's cache and bursts.
 const BUFFERS_PER_QUEUE: usize = 4096;
 
+/// The library beside the binary, or else where `make install` puts it.
+fn default_library() -> std::path::PathBuf {
+    let binary = std::env::current_exe().unwrap_or_default();
+    let (beside, installed) = (binary.with_file_name(LIBRARY), binary.with_file_name("../lib/fulmar").join(LIBRARY));
+    if !beside.exists() && installed.exists() { installed } else { beside }
+}
+
 /// The engine's part of `fulmar status`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -84,10 +91,7 @@ impl Dpdk {
         mut settings: Settings,
         now: UnixTime,
     ) -> Result<(Self, Inboxes), DpdkError> {
-        let library = match &config.library {
-            Some(library) => library.clone(),
-            None => std::env::current_exe().unwrap_or_default().with_file_name(LIBRARY),
-        };
+        let library = config.library.clone().unwrap_or_else(default_library);
         let mut taps = open_taps(config, kernel)?;
         let probed = Probed::new(Shim::start(&library, eal_arguments(config))?, config, &mut taps)?;
         let taps: Arc<[Tap]> = taps.into();
@@ -135,7 +139,7 @@ impl Dpdk {
 
     /// Shows each port's link as its TAP's carrier, and admits the kernel's traffic on the TAPs of shaped links.
     pub fn follow(&mut self, settings: &Settings) -> Result<(), XdpError> {
-        let shaped: BTreeSet<_> = settings.links.iter().filter_map(Link::shaped_device).collect();
+        let shaped: BTreeSet<_> = settings.links.iter().flat_map(Link::shaped_devices).collect();
         for (tap, (port, _)) in self.taps.iter().zip(&self.probed.ports) {
             // It fails only if the TAP is gone, which its reader reports.
             let _ = tap.set_carrier(self.probed.shim.state(port.id).0);

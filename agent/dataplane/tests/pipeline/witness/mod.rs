@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use fulmar_dataplane::Settings;
+use fulmar_dataplane::kernel::Vlan;
 use fulmar_dataplane::trace::Outcome;
 use fulmar_dataplane::witness::{self, Keys, StampKey};
 use fulmar_wire::drkey::{self, Epoch, SecretValue};
@@ -17,6 +18,7 @@ use fulmar_wire::{Header, IsdAs, MasterKey, Path, Protocol, UnixTime};
 use crate::draft::Draft;
 use crate::fixture::*;
 use crate::rig::Rig;
+use crate::vlan::{put_on, tagged};
 
 const INTERVAL: Duration = Duration::from_secs(60);
 const SOURCE_PORT: u16 = 31000;
@@ -114,4 +116,17 @@ fn a_burst_of_mixed_notifications_gets_the_tags_records_and_checksums_of_single_
         }
     }
     assert_eq!(rig.records().len(), 105);
+}
+
+#[test]
+fn a_vlan_tag_changes_neither_the_stamp_nor_the_checksum() {
+    let (vlan, mut settings) = (Some(Vlan::new(10)), witness());
+    [PARENT_V6, CHILD, CHILD_V6].into_iter().for_each(|on| put_on(&mut settings, on, vlan));
+    let (mut plain, mut rig) = (Rig::new(witness()), Rig::new(settings));
+    for egress in [CHILD, CHILD_V6] {
+        let frame = Letter::new(Draft::through(PARENT_V6, egress), 300).sealed().frame();
+        assert_eq!(rig.run(&tagged(&frame, vlan)).frame, tagged(&plain.run(&frame).frame, vlan));
+    }
+    let records = rig.records();
+    assert!(records.len() == 2 && records == plain.records());
 }
