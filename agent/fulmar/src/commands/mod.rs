@@ -18,10 +18,12 @@ mod key;
 mod key_server;
 mod lab;
 mod ledger;
+mod manual;
 mod notifier;
 mod object;
 mod perf;
 mod recipient;
+mod reload;
 mod reserve;
 mod roots;
 mod run;
@@ -41,8 +43,10 @@ pub enum Command {
     Check(check::Args),
     Detach(detach::Args),
     Doctor(doctor::Args),
+    Manual(manual::Args),
     Object(object::Args),
     Restore(backup::restore::Args),
+    Reload(reload::Args),
     Roots(roots::Args),
     Run(run::Args),
     Status(status::Args),
@@ -77,8 +81,10 @@ impl Command {
             Self::Check(args) => check::run(args),
             Self::Detach(args) => detach::run(args),
             Self::Doctor(args) => doctor::run(args),
+            Self::Manual(args) => manual::run(args),
             Self::Object(args) => object::run(args),
             Self::Restore(args) => backup::restore::run(args),
+            Self::Reload(args) => reload::run(&args),
             Self::Roots(args) => roots::run(args),
             Self::Run(args) => run::run(args),
             Self::Status(args) => status::run(args),

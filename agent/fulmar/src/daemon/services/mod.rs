@@ -127,20 +127,21 @@ impl Services {
         self.running.clone()
     }
 
-    /// Reads the files again. A role that refuses them goes on as it was.
-    pub fn reload(&self, file: &std::path::Path) {
+    /// Reads the files again. A role that refuses them goes on as it was, and the result says why.
+    pub fn reload(&self, file: &std::path::Path) -> Vec<String> {
         let running = &self.running.by_name;
         if running.is_empty() {
-            return;
+            return Vec::new();
         }
         let roles = match Roles::load(file) {
             Ok(roles) => roles,
             Err(error) => {
                 self.running.files().refused = running.keys().copied().collect();
-                return tracing::error!("reload refused: {error:#}");
+                tracing::error!("reload refused: {error:#}");
+                return vec![format!("{error:#}")];
             }
         };
-        let mut refused = Vec::new();
+        let (mut refused, mut causes) = (Vec::new(), Vec::new());
         for &Kind { name, is_on, .. } in KINDS {
             match (running.get(name), is_on(&roles.config)) {
                 (None, false) => {}
@@ -149,11 +150,13 @@ impl Services {
                     Err(error) => {
                         tracing::error!("{name}: reload refused: {error:#}");
                         refused.push(name);
+                        causes.push(format!("{name}: {error:#}"));
                     }
                 },
                 _ => tracing::warn!("{name}: turning a role on or off takes a restart"),
             }
         }
         *self.running.files() = running::Files { refused, certificate_end: running::certificate_end(&roles.config) };
+        causes
     }
 }
