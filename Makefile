@@ -3,11 +3,11 @@
 DEMO ?= flood
 export DEMO SUITE
 
-.PHONY: help build dpdk demo test test-engines lint bench clean
+.PHONY: help build dpdk install uninstall deb demo test test-engines test-pitfalls test-kernel test-kernel-runner test-package test-vms test-arm64 lint bench clean
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:/ { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:/ { printf "make %-12s %s\n", $$1, $$2 }' Makefile
 
 build: ## Install what is missing and build build/fulmar
 	@scripts/install build
@@ -16,6 +16,16 @@ build: ## Install what is missing and build build/fulmar
 dpdk: build ## Also build build/libfulmar_dpdk.so, for --engine dpdk
 	@scripts/install dpdk
 	@scripts/build-dpdk
+
+install: ## Install what make build left, with units and man pages [PREFIX=/usr/local] [DESTDIR=]
+	@scripts/install-files install
+
+uninstall: ## Remove what make install put there [PREFIX=/usr/local] [DESTDIR=]
+	@scripts/install-files uninstall
+
+deb: build ## Also build build/fulmar_VERSION_ARCH.deb
+	@scripts/install deb
+	@scripts/deb
 
 demo: ## Build, then run a demo [DEMO=flood]
 	@scripts/preflight
@@ -27,9 +37,34 @@ test: ## Run every lint and test, or only tests/NAME.bats [SUITE=NAME]
 	@scripts/preflight
 	@scripts/test $(if $(SUITE),"$$SUITE")
 
+test-pitfalls: ## Stage clock steps, virtio NICs and old kernels in guests, for `fulmar doctor`
+	@scripts/install build run test kernel
+	@scripts/build
+	@scripts/as-root bats tests/pitfalls
+
 test-engines: ## Test the afxdp and dpdk engines, or only one [ENGINE=afxdp]
 	@scripts/preflight
 	@scripts/test-engines $(ENGINE)
+
+test-kernel: ## Boot KERNEL=6.1, 6.12, an image or a tree, and run the tests that concern it [SUITE=] [FILTER=]
+	@scripts/install build run kernel
+	@scripts/build
+	@scripts/test-kernel $(if $(FILTER),--filter "$$FILTER") $(OPTIONS) "$$KERNEL" $(SUITE)
+
+test-kernel-runner: ## Test how test-kernel tells warnings, hangs and set-up failures apart
+	@scripts/install build run kernel
+	@scripts/build
+	@bats tests/kernel-runner
+
+test-package: ## Install, run, upgrade and purge the package in a Debian guest
+	@scripts/preflight
+	@scripts/test-package
+
+test-vms: deb ## Run the demos across QEMU guests, provisioned as Vagrant would
+	@scripts/test-vms
+
+test-arm64: ## Cross-build for arm64, and test the pipeline under qemu-user
+	@scripts/test-arm64
 
 lint: ## Check the format and lints of the Rust, C, Move, Go, JavaScript and shell sources
 	@scripts/install build lint
