@@ -72,13 +72,35 @@ assert_attached_and_passes_everything() {
 	[[ $stderr == oops ]]
 }
 
-@test "Linux 6.1 verifies the router and the guard, each in under a quarter of its instruction limit" {
-	run -0 --separate-stderr on_6_1 fulmar trace --engine xdp --verifier
-	for key in verified_instructions guard_verified_instructions; do
-		verified=$(jq ".$key" <<<"$output")
-		echo "# $key: $verified" >&3
-		((verified > 0 && verified < 250000))
-	done
+@test "Linux 6.1 verifies every program within its budget" {
+	run -0 --separate-stderr on_6_1 fulmar trace --verifier --json
+	jq --raw-output '.programs[] | "# \(.name): \(.instructions) instructions, \(.stack_bytes) B of stack"' <<<"$output" >&3
+	jq --exit-status --slurpfile budgets "$repo/kernel/budgets.json" '$budgets[0] as $budget
+		| (.programs | map(.name)) == ($budget | keys) and all(.programs[]; . as $used
+			| all("instructions", "stack_bytes"; 0 < $used[.] and $used[.] <= $budget[$used.name][.]))' <<<"$output"
+}
+
+@test "test-kernel has git bisect skip a kernel that is not there, and stop at bad usage" {
+	refuses() { run "-$1" "$repo/scripts/test-kernel" --out "$BATS_TEST_TMPDIR/out" "${@:3}" && [[ $output == *"$2"* ]]; }
+	refuses 125 'there is no kernel' "$BATS_TEST_TMPDIR/vmlinuz"
+	refuses 125 'build the kernel first' "$BATS_TEST_TMPDIR"
+	refuses 128 'name a kernel'
+	refuses 128 'unknown option' --fast yes 6.1
+	refuses 128 'there is no tests/nothing.bats' 6.1 nothing
+	refuses 128 '--timeout is from' --timeout soon 6.1
+	refuses 128 '--accel is' --accel fast 6.1
+	refuses 128 'there is no program' --program no-such-program 6.1 none
+	refuses 128 'must give instructions' --budgets /dev/null 6.1
+	refuses 128 "no test's name matches" --filter '^no such test$' 6.1
+}
+
+@test "kernel/suites names tests that exist, and kernel/features options of the fragment" {
+	while read -r suite pattern; do
+		sed -n 's/^@test "\(.*\)" {.*/\1/p' "$repo/tests/$suite.bats" | grep -E -- "$pattern"
+	done < <(grep '^[a-z]' "$repo/kernel/suites")
+	while read -r option _; do
+		grep -x "CONFIG_$option=y" "$repo/kernel/fulmar.config"
+	done < <(grep '^[A-Z]' "$repo/kernel/features")
 }
 
 @test "on Linux 6.1 the program agrees with every conformance vector" {

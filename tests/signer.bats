@@ -10,10 +10,11 @@ strict=7000 open=7001 never_unsigned=7002 covered=7003
 other=7009
 
 setup_file() {
-	(
+	# A guest of scripts/test-kernel has no compiler, and is handed the program.
+	if [[ ${FULMAR_DATAGRAM:-} ]]; then cp "$FULMAR_DATAGRAM" "$BATS_FILE_TMPDIR/datagram"; else (
 		source "$BATS_TEST_DIRNAME/../scripts/lib.bash"
 		go -C "$BATS_TEST_DIRNAME/upstream" build -buildvcs=false -o "$BATS_FILE_TMPDIR/datagram" ./datagram
-	)
+	); fi
 	internet_up client server outsider middlebox desk firewall backend ckeys1 skeys1
 	key_servers
 	start_key_server skeys1

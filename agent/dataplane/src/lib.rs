@@ -26,6 +26,7 @@ pub mod tap;
 pub mod trace;
 pub mod udp;
 mod verdict;
+pub mod verifier;
 pub mod witness;
 pub mod worker;
 pub mod xdp;
