@@ -119,7 +119,8 @@ lose_and_restore() {
 	proofs=$(role_fact alice notifier .proofs)
 	event=$(publish 'price 42')
 	eventually reported notification "$event"
-	eventually role_is alice notifier ".proofs > $proofs and .in_flight == 0"
+	# A proof is audited only once its root is on the chain.
+	eventually role_is alice notifier ".proofs > $proofs and .in_flight == 0 and .audited == .proofs"
 	# So that it cannot get the proof anew.
 	rm paths/*
 	lose_and_restore alice
