@@ -37,10 +37,9 @@ test: ## Run every lint and test, or only tests/NAME.bats [SUITE=NAME]
 	@scripts/preflight
 	@scripts/test $(if $(SUITE),"$$SUITE")
 
-test-pitfalls: ## Stage clock steps, virtio NICs and old kernels in guests, for `fulmar doctor`
-	@scripts/install build run test kernel
-	@scripts/build
-	@scripts/as-root bats tests/pitfalls
+test-pitfalls: ## Stage clock steps, virtio NICs and what Linux 6.1 lacks, in guests
+	@scripts/preflight
+	@scripts/test-pitfalls
 
 test-engines: ## Test the afxdp and dpdk engines, or only one [ENGINE=afxdp]
 	@scripts/preflight

@@ -66,3 +66,9 @@ sends_in_vain() {
 	eventually counts_more best_effort $(($(counted a best_effort) + 30))
 	[[ $(counted b best_effort) == "$before" ]] || fail "packets reached b"
 }
+
+# Before Linux 6.3, drivers do not say what their XDP can do.
+drivers_tell() { [[ ! $(uname -r) =~ ^6\.[12]\. ]]; }
+
+# sockets_on_link QUEUES: a list in jq.
+sockets_on_link() { router_status a | holds /dev/stdin "[.afxdp.queues[] | select(.device == \"ext1\").queue] | sort == $1"; }

@@ -14,9 +14,6 @@ checks=kernel,capabilities,agent,driver,mode,peer,mtu,offloads,queues,admission,
 
 pair() { network pair "$@" && serve bob; }
 
-# Before Linux 6.3, drivers do not say what their XDP can do.
-drivers_tell() { printf '%s\n' 6.3 "$(uname -r)" | sort --check=quiet --version-sort; }
-
 far_address() { link_status a 1 | jq --raw-output '.remote | sub(":[0-9]+$"; "") | ltrimstr("[") | rtrimstr("]")'; }
 
 # The kernel gives up on a neighbour in a fraction of a second.
@@ -142,8 +139,7 @@ entry_is() { [[ $(on a ip neighbour show "$1") == *"$2"* ]]; }
 	wrapper='setpriv --bounding-set -net_raw' doctor capabilities --engine afxdp
 	found error 'this process' 'lacks CAP_NET_RAW$'
 
-	# Small rings, so that they fit under the hard limit of any machine.
-	configure a afxdp ring 64
+	# The lab has small rings, which fit under the hard limit of any machine.
 	limited() { echo "prlimit --memlock=$(($1 << 10)) setpriv --bounding-set -ipc_lock"; }
 	wrapper=$(limited 0) healthy kernel,capabilities
 	wrapper=$(limited 64) doctor capabilities --engine afxdp
@@ -223,8 +219,6 @@ entry_is() { [[ $(on a ip neighbour show "$1") == *"$2"* ]]; }
 	doctor queues
 	holds doctor.json 'all(.findings[]; .subject != "interface 1")'
 }
-
-sockets_on_link() { router_status a | holds /dev/stdin "[.afxdp.queues[] | select(.device == \"ext1\").queue] | sort == $1"; }
 
 @test "AF_XDP follows a change in the number of queues, and too few for its workers are named" {
 	pair 'engine="afxdp"'
