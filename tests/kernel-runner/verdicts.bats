@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # scripts/test-kernel tells each kind of failure from the others. Every fault is staged inside a guest.
+# shellcheck disable=SC2154 # helpers.bash sets $tests.
 
 bats_require_minimum_version 1.5.0
 load ../helpers
@@ -50,7 +51,7 @@ make_tree() {
 	chmod -R a+rwX .
 	alone=(unshare --user --map-current-user --net)
 	((EUID)) || alone=(unshare --net setpriv --reuid nobody --regid nogroup --clear-groups)
-	mkdir bin && cp "$(source "$tests/../scripts/lib.bash" && type -P nsd)" bin
+	mkdir bin && cp "$(PATH=$PATH:${XDG_CACHE_HOME:-$HOME/.cache}/fulmar/bin type -P nsd)" bin
 	run -0 "${alone[@]}" env HOME="$PWD" XDG_CACHE_HOME= PATH="$PWD/bin:$PATH" TMPDIR=/tmp \
 		fulmar/scripts/test-kernel --fulmar fulmar/fulmar --out out --ignore 'known and staged' linux staged.bats
 	holds out/summary.json ".verdict == \"passed\" and .kernel == \"$release\" and .failed == 0"
