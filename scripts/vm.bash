@@ -10,7 +10,8 @@
 #   vm_teardown                     stops every guest, and removes $VM_DIR
 #
 # $VM_MEMORY is a guest's memory in MiB (768), $VM_CPUS its CPUs (2), and $VM_LIFETIME the seconds after which it ends
-# by itself (1800). Its console is in $VM_DIR/NAME/console.
+# by itself (1800). Its console is in $VM_DIR/NAME/console. With VM_CLOCK=counted an emulated guest has one CPU, and
+# while that is busy its clock counts instructions, so that a loaded machine slows it but times nothing out.
 # shellcheck shell=bash
 
 vm_scripts=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
@@ -26,20 +27,27 @@ vm_ssh() {
 }
 
 vm_start() {
-	local dir=$VM_DIR/$1 image kernel machine=pc console=ttyS0 accelerators=(-accel tcg)
+	local dir=$VM_DIR/$1 image kernel machine=q35 console=ttyS0 accelerators=(-accel tcg)
+	local cpu=max cpus=${VM_CPUS:-2} tuning=
 	image=$("$vm_scripts/debian-root") && kernel=$("$vm_scripts/guest-kernel" 6.1) && mkdir "$dir" || return
 	[[ $(uname -m) != aarch64 ]] || machine=virt console=ttyAMA0
 	# Nested KVM may open and then never run the guest, so it is not tried.
-	grep -qw hypervisor /proc/cpuinfo || accelerators=(-accel kvm -accel tcg)
+	if ! grep -qw hypervisor /proc/cpuinfo; then
+		accelerators=(-accel kvm -accel tcg)
+	elif [[ ${VM_CLOCK:-} == counted ]]; then
+		# Retpolines, code that moves, five-level paging and copying byte by byte are all slow to emulate.
+		accelerators+=(-icount shift=0) cpus=1 tuning="mitigations=off norandmaps"
+		[[ $machine != q35 ]] || cpu+=,erms=off,la57=off
+	fi
 
 	# The disk is NVMe because the kernel has that driver built in, and so needs no initramfs. Descriptor 3 is bats'.
-	TMPDIR=$dir timeout "${VM_LIFETIME:-1800}" "qemu-system-$(uname -m)" -machine "$machine" "${accelerators[@]}" -cpu max \
-		-smp "${VM_CPUS:-2}" -m "${VM_MEMORY:-768}" -nodefaults -display none -no-reboot -serial "file:$dir/console" \
+	TMPDIR=$dir timeout "${VM_LIFETIME:-1800}" "qemu-system-$(uname -m)" -machine "$machine" "${accelerators[@]}" -cpu "$cpu" \
+		-smp "$cpus" -m "${VM_MEMORY:-768}" -nodefaults -display none -no-reboot -serial "file:$dir/console" \
 		-drive "if=none,id=root,format=raw,snapshot=on,file=$image" -device nvme,drive=root,serial=root \
 		-chardev "socket,id=door,path=$dir/door,server=on,wait=on" \
 		-device virtio-serial-pci -device virtserialport,chardev=door,name=door -device virtio-rng-pci \
 		-kernel "$kernel" -append "root=/dev/nvme0n1 rw rootwait console=$console quiet no_timer_check panic=-1 \
-			net.ifnames=0 systemd.hostname=$1 systemd.default_device_timeout_sec=600 systemd.default_timeout_start_sec=600" \
+			$tuning net.ifnames=0 systemd.hostname=$1 systemd.default_timeout_start_sec=600" \
 		"${@:2}" </dev/null &>"$dir/qemu" 3>&- &
 	echo $! >"$dir/pid"
 	disown

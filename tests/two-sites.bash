@@ -117,9 +117,9 @@ install_bundles() {
 	unset -f rsync
 }
 
-# start_fulmar BOX: as the guide's unit does.
+# start_fulmar BOX: as the unit does.
 start_fulmar() {
-	start_at "$1" "$1.log" sh -c "echo \$\$ >/run/main.pid; exec $(from_guide /etc/systemd | sed -n 's/^ExecStart=//p')"
+	start_at "$1" "$1.log" sh -c "echo \$\$ >/run/main.pid; exec fulmar run"
 	disown
 	eventually at "$1" fulmar status
 }
