@@ -80,6 +80,7 @@ short_suites() {
 
 judge_tests() {
 	! grep -aq '^tap not ok ' "$out/records" || findings+=(test-failure)
+	grep -aq '^tap 1\.\.' "$out/records" || check no-start "bats starts" "$(records tap | head -n 20; echo "it planned no test")"
 	check test-failure "every chosen test ran" "$(short_suites)"
 	[[ ${CI:-} != true ]] ||
 		check test-failure "no test was skipped" "$(records tap | grep -a '^ok .* # skip' | grep -avF ../shared)"
@@ -114,7 +115,7 @@ report() { jq --raw-output -L scripts "include \"kernel-report\"; $1" "${@:2}"; 
 # Writes the reports, and exits with the status of the gravest finding.
 conclude() {
 	local verdict=passed status=0 entry
-	for entry in budget=5 test-failure=1 warning=3 crash=4 hang=4 missing-feature=125 no-boot=125; do
+	for entry in budget=5 test-failure=1 no-start=125 warning=3 crash=4 hang=4 missing-feature=125 no-boot=125; do
 		[[ " ${findings[*]} " != *" ${entry%=*} "* ]] || verdict=${entry%=*} status=${entry#*=}
 	done
 	grep -ahE '^(suite|tap) ' "$out/records" "$out/checks" | report '[inputs] | cases' --raw-input --null-input >"$out/cases"
