@@ -6,6 +6,7 @@
 bats_require_minimum_version 1.5.0
 load helpers
 load guard
+load lifecycle
 
 setup_file() {
 	internet_up client server outsider
@@ -87,7 +88,7 @@ has_got() { [[ $(xargs <arrived) == "$1" ]] || fail "the service got: $(xargs <a
 
 nothing_is_left() {
 	[[ $(at server ip -json link show | jq -c 'map(.xdp // .ifname)') == '["lo","eth0"]' ]] &&
-		[[ -z $(at server tc filter show dev eth0 egress) ]] &&
+		[[ -z $(at server tc filter show dev eth0 egress) && $(at server tc qdisc show) != *clsact* ]] &&
 		[[ -z $(in_lab find /sys/fs/bpf -path '/sys/fs/bpf/server/*') ]]
 }
 
@@ -263,6 +264,30 @@ publish() { printf '%s\n' "$@" >vrps.new && mv vrps.new vrps; }
 	send outsider "$(ip4 server)" unguarded
 	arrived verified unguarded
 	eventually router_sees_its_port
+}
+
+@test "an upgrade and a lost tc filter leave the guard at work" {
+	guard '' 'unsigned = "drop"'
+	begin_traffic
+	at server fulmar upgrade --config "$(config_of server)"
+	end_traffic
+	at server tc qdisc delete dev eth0 clsact
+	eventually at server sh -c 'tc filter show dev eth0 egress | grep fulmar_sign'
+}
+
+@test "a guard and another's program never take each other's place behind a router" {
+	compile_foreign xdp.frags 1
+	in_lab bpftool prog load "$PWD/foreign.o" /sys/fs/bpf/theirs
+	start_router
+	guard '' ''
+	echo 'xdp.next.eth0 = "/sys/fs/bpf/theirs"' >>router.toml
+	run -2 at server fulmar reload --config router.toml
+	says "xdp.next.eth0 = *a guard or signer runs behind the router"
+	remove_agent server
+	at server fulmar reload --config router.toml
+	configure '' ''
+	run -1 at server fulmar run --config "$(config_of server)"
+	says "the router on eth0 runs another program behind itself"
 }
 
 @test "a device that is made anew is guarded again" {

@@ -75,7 +75,7 @@ forwards_in_xdp() {
 	foreign_program "$pins/linear" xdp $udp
 	for case in 'linear:SEC("xdp.frags")' 'absent:No such file'; do
 		configure core xdp.next ext2 "\"$pins/${case%:*}\""
-		run -1 core reload
+		run -2 core reload
 		says "xdp.next.ext2 = *${case#*:}"
 	done
 	sed -i '/^ext2 = /d' "$(fulmar lab config core)"

@@ -11,6 +11,9 @@ setup() {
 	lab_setup
 	original=$(type -P fulmar)
 	mkdir bin && cp "$original" bin/fulmar
+}
+
+line() {
 	PATH=$PWD/bin:$PATH network line
 	serve bob
 	agent=$(<"$(find "$FULMAR_LAB" -name core.pid)")
@@ -39,6 +42,7 @@ upgrade_fails() {
 }
 
 @test "a new binary takes over the process and the devices, and no packet is lost" {
+	line
 	start_steady_flow
 	old_programs=$(programs) old_filter=$(filters ext2) changes=$(bfd_changes a)
 	core_is '.agent.outdated == false'
@@ -60,12 +64,12 @@ upgrade_fails() {
 	link_is core 2 ".sent.best_effort >= $(jq .sent steady.json)"
 }
 
-@test "an upgrade that fails, before or after the old agent has let go, loses no packet" {
+@test "a binary that fails its rehearsal leaves the old agent untouched" {
+	line
 	start_steady_flow
-	before=$(footprint) changes=$(bfd_changes a)
+	before=$(footprint)
 
 	unverifiable | install_program
-	cp bin/fulmar unverifiable
 	upgrade_fails "cannot load the XDP program"
 	install_script 'exit 0'
 	upgrade_fails "does not answer as fulmar does"
@@ -79,8 +83,17 @@ upgrade_fails() {
 	mv keys "$(as_dir core)/keys"
 	footprint_is "$before"
 	run -1 grep 'handing over' "$(find "$FULMAR_LAB" -name core.log)"
+	core_is '.agent.upgrades.failed == 5'
+	steady_flow_was_whole
+}
 
-	install_impostor "exec $PWD/unverifiable \"\$@\""
+@test "a binary that rehearses and then cannot start gives way to the old one, and no packet is lost" {
+	line
+	unverifiable >broken && chmod +x broken
+	start_steady_flow
+	changes=$(bfd_changes a)
+
+	install_impostor "exec $PWD/broken \"\$@\""
 	upgrade_fails "cannot load the XDP program"
 	grep -q 'the previous program runs again' "$(find "$FULMAR_LAB" -name core.log)"
 	run -0 core status
@@ -89,7 +102,7 @@ upgrade_fails() {
 	# It still knows where its successor will be.
 	install_program <"$original"
 	core upgrade
-	core_is '.agent.upgrades == {done: 1, failed: 6, last_error: null}'
+	core_is '.agent.upgrades == {done: 1, failed: 1, last_error: null}'
 	never_flapped a "$changes"
 
 	# A successor that dies takes the process with it, but not the forwarding.
@@ -100,6 +113,7 @@ upgrade_fails() {
 }
 
 @test "AF_XDP workers hand over too, and the new program has the old one's options" {
+	line
 	fulmar lab stop core
 	background core afxdp.log "$PWD/bin/fulmar" run --config "$(fulmar lab config core)" --engine afxdp
 	eventually core_is '.afxdp.queues != []'
@@ -110,6 +124,7 @@ upgrade_fails() {
 }
 
 @test "a takeover that a device refuses half way gives the others back" {
+	line
 	# The last device is a bridge, which has no native mode.
 	fulmar lab stop core
 	core detach
@@ -143,4 +158,14 @@ upgrade_fails() {
 	says "ext2 refuses the tc filter*it has an ingress qdisc"
 	[[ $(programs && filters ext1) == "$before" && -z $(on core tc filter show dev ext2 ingress) ]]
 	delivers alice bob
+}
+
+@test "gateways, issuers, key servers and a witness open their devices, ports and stores again" {
+	network roles
+	eventually pings alice 192.168.2.1
+	for node in office alice; do
+		on $node fulmar upgrade --config "$(fulmar lab config $node)"
+	done
+	eventually pings alice 192.168.2.1
+	router_status office | holds /dev/stdin '.issuer and .key_server and .witness and .agent.upgrades.done == 1'
 }

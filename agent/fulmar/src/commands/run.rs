@@ -31,7 +31,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     // Before anything that can fail, since a failure may have to undo an upgrade.
     let mut succession = Succession::inherit()?;
-    let end = load(&args).and_then(|roles| block_on(daemon::run(roles, args.options, &mut succession)));
+    let roles = load(&args);
+    let end = block_on(succession.attend(async |succession| daemon::run(roles?, args.options, succession).await));
     succession.conclude(end)
 }
 

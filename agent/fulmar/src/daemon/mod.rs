@@ -76,7 +76,6 @@ pub struct Options {
 
 /// Runs the roles until SIGTERM, SIGINT or an upgrade. An XDP program goes on forwarding afterwards.
 pub async fn run(roles: Roles, options: Options, succession: &mut Succession) -> anyhow::Result<End> {
-    succession.listen()?;
     let mut reloads = reload::Requests::listen()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Whatever a role or a library creates is for this user alone.

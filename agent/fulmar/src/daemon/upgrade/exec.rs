@@ -126,6 +126,14 @@ impl Process {
     }
 }
 
+/// From here on nobody would see these signals, and the next program would not hear of them.
+pub fn stop_at_once_if_asked() {
+    for request in [Signal::SIGTERM, Signal::SIGINT] {
+        // SAFETY: no handler is installed.
+        let _ = unsafe { signal(request, SigHandler::SigDfl) };
+    }
+}
+
 /// C libraries leave descriptors open that would keep the next program from their devices.
 fn close_all_on_exec() {
     // SAFETY: with this flag it closes nothing yet.

@@ -9,6 +9,7 @@ mod rehearsal;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, OptionFuture};
@@ -20,6 +21,8 @@ pub use self::rehearsal::{Rehearsed, rehearse};
 
 /// The longest cause of a failure that is kept, in bytes.
 const CAUSE_LIMIT: usize = 2048;
+/// Long enough for the runtime to pass on a signal that has arrived.
+const SIGNAL_DELAY: Duration = Duration::from_millis(2);
 
 /// The running program. `fulmar upgrade` reads this from other versions, so a new field needs a default.
 #[derive(Serialize, Deserialize)]
@@ -70,10 +73,21 @@ impl Succession {
         Ok(Self { process: Process::current(), legacy: Legacy::inherit()?, requests: None, rehearsal: None })
     }
 
-    /// Needs a runtime.
-    pub(super) fn listen(&mut self) -> io::Result<()> {
+    /// Runs the daemon. A request to stop that it has not seen, as while it starts or lets go, ends the process too.
+    pub async fn attend(&mut self, daemon: impl AsyncFnOnce(&mut Self) -> anyhow::Result<End>) -> anyhow::Result<End> {
         self.requests = Some(signal(SignalKind::user_defined2())?);
-        Ok(())
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let end = daemon(self).await;
+        if matches!(end, Ok(End::Upgrade)) || (end.is_err() && self.legacy.fallback().is_some()) {
+            exec::stop_at_once_if_asked();
+            let asked = async {
+                tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+            };
+            if tokio::time::timeout(SIGNAL_DELAY, asked).await.is_ok() {
+                return Ok(End::Stopped);
+            }
+        }
+        end
     }
 
     /// Every role has started, so there is no going back.
