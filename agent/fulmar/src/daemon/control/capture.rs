@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use fulmar_dataplane::clock::{self, WallOffset};
-use fulmar_dataplane::tap::{Capture, Fate, Filter, Packet, Role};
+use fulmar_dataplane::tap::{Capture, Fate, Filter, Packet, Role, TapError};
 use fulmar_dataplane::xdp::XdpError;
 use fulmar_dataplane::{Slot, Snapshot};
 use fulmar_wire::ClockOffset;
@@ -19,6 +19,8 @@ use crate::daemon::Engine;
 
 /// How often the taps' lease is renewed, also while the client does not read.
 const RENEWAL: Duration = Duration::from_millis(500);
+/// How long a capture waits for the one before it, whose client may have gone a moment ago.
+const HANDOVER: Duration = Duration::from_secs(1);
 /// How long frames gather in the queues, in milliseconds, after a look that found some and after one that found none.
 const BUSY_WAIT: u8 = 1;
 const IDLE_WAIT: u8 = 5;
@@ -77,8 +79,7 @@ pub struct End {
 
 pub(super) fn serve(client: &UnixStream, subject: &Subject, request: &Request) -> anyhow::Result<()> {
     let filter = filter(subject, request)?;
-    let taps = subject.router.iter().map(|it| it.tables.tap()).chain(subject.guard.iter().map(|it| it.tap()));
-    let captures = taps.map(|tap| Capture::start(tap, &filter)).collect::<Result<_, _>>()?;
+    let captures = start(subject, &filter)?;
     let now = clock::monotonic();
     let deadline = request.time.map_or(Duration::MAX, |time| now.saturating_add(time));
     let wall = WallOffset::measure(ClockOffset::default());
@@ -89,6 +90,17 @@ pub(super) fn serve(client: &UnixStream, subject: &Subject, request: &Request) -
     let end = session.relay(request.count.unwrap_or(u64::MAX))?;
     client.set_write_timeout(None)?;
     Ok(Line::Item(Item::End(end)).send(client)?)
+}
+
+fn start(subject: &Subject, filter: &Filter) -> Result<Vec<Capture>, TapError> {
+    let deadline = clock::monotonic() + HANDOVER;
+    loop {
+        let taps = subject.router.iter().map(|it| it.tables.tap()).chain(subject.guard.iter().map(|it| it.tap()));
+        match taps.map(|tap| Capture::start(tap, filter)).collect() {
+            Err(TapError::Capturing) if clock::monotonic() < deadline => std::thread::sleep(HANDOVER / 100),
+            started => return started,
+        }
+    }
 }
 
 fn filter(subject: &Subject, request: &Request) -> Result<Filter, Invalid> {
@@ -148,6 +160,7 @@ impl Session<'_> {
                 self.captures.iter().try_for_each(Capture::stop)?;
             }
             self.captures.iter().for_each(|capture| capture.take(&mut packets));
+            packets.retain(|packet| packet.time <= self.deadline);
             packets.sort_by_key(|packet| packet.time);
             packets.truncate(wanted.try_into().unwrap_or(usize::MAX));
             wanted -= packets.len() as u64;

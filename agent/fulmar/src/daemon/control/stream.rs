@@ -169,7 +169,10 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(9), ..ProptestConfig::default() })]
 
         #[test]
-        fn a_stream_that_is_cut_anywhere_gives_its_whole_items(items: Vec<String>, cut: prop::sample::Index) {
+        fn a_stream_that_is_cut_anywhere_gives_its_whole_items(
+            items in prop::collection::vec("[a\n\"é]{0,8}", 0..5),
+            cut in any::<prop::sample::Index>(),
+        ) {
             let mut bytes = Vec::new();
             items.iter().try_for_each(|item| Line::Item(item).append_to(&mut bytes)).unwrap();
             bytes.truncate(cut.index(bytes.len() + 1));

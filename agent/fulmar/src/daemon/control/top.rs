@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use fulmar_dataplane::tap::{Reservation, Sampling, Usage};
 use fulmar_dataplane::{Counters, Link, LinkId, SizeClass, Snapshot, Traffic, clock, guard};
-use fulmar_wire::{InterfaceId, ResId, UnixTime};
+use fulmar_wire::{InterfaceId, ResId};
 use serde::{Deserialize, Serialize};
 
 use super::stream::{self, Invalid, Line, has_spoken};
@@ -147,7 +147,7 @@ impl Interval<'_> {
         let mut drops = Vec::from_iter(drops);
         drops.sort_by(|a, b| b.pps.total_cmp(&a.pps));
         Reading {
-            time: UnixTime::from(SystemTime::now()).to_string(),
+            time: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
             seconds: self.seconds(),
             guarded: self.after.guarded.iter().map(|(service, after)| self.guarded(service, after)).collect(),
             drops,
