@@ -29,13 +29,11 @@ tests:
           - exp_labels: { severity: warning, job: fulmar, instance: a }
             exp_annotations: { summary: "The agent on a has started 4 times in 15 minutes." }
 
-  - name: the router or one role refuses a reload
+  - name: a reload is refused, and one is soon mended
     interval: 1m
     input_series:
-      - { series: 'fulmar_reload_refused{instance="a",isd_as="1-1"}', values: '1x6' }
-      - { series: 'fulmar_reload_refused{instance="b",isd_as="1-1"}', values: '0x6' }
-      - { series: 'fulmar_role_reload_refused{instance="b",role="guard"}', values: '1x6' }
-      - { series: 'fulmar_role_reload_refused{instance="c",role="guard"}', values: '1 1 0x4' }
+      - { series: 'fulmar_reload_refused{instance="a"}', values: '1x6' }
+      - { series: 'fulmar_reload_refused{instance="b"}', values: '1 1 0x4' }
     alert_rule_test:
       - { eval_time: 4m, alertname: FulmarReloadRefused }
       - eval_time: 5m
@@ -43,8 +41,6 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: a }
             exp_annotations: { summary: "a has refused its files, and runs on older ones." }
-          - exp_labels: { severity: warning, instance: b }
-            exp_annotations: { summary: "b has refused its files, and runs on older ones." }
 
   - name: a clock is ahead or behind, and one scrape is slow
     interval: 1m
@@ -214,6 +210,23 @@ tests:
           - exp_labels: { severity: critical, instance: a, certificate: client }
             exp_annotations: { summary: "The client certificate of a has 1d 0h 0m 0s left." }
 
+  - name: key servers' certificates are renewed for three days, 11 hours and 90 minutes
+    interval: 1m
+    input_series:
+      - { series: 'fulmar_key_server_certificate_expiry_timestamp_seconds{instance="a"}', values: '900 259200x10' }
+      - { series: 'fulmar_key_server_certificate_expiry_timestamp_seconds{instance="b"}', values: '900 40200x10' }
+      - { series: 'fulmar_key_server_certificate_expiry_timestamp_seconds{instance="c"}', values: '900 6000x10' }
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: FulmarKeyCertificateExpiring
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: b, certificate: server }
+            exp_annotations: { summary: "The server certificate of b has 11h 0m 0s left." }
+          - exp_labels: { severity: warning, instance: c, certificate: server }
+            exp_annotations: { summary: "The server certificate of c has 1h 30m 0s left." }
+          - exp_labels: { severity: critical, instance: c, certificate: server }
+            exp_annotations: { summary: "The server certificate of c has 1h 30m 0s left." }
+
   - name: fetches keep failing, unlike a single one or those for unknown ASes
     interval: 1m
     input_series:
@@ -338,6 +351,26 @@ tests:
             exp_annotations: { summary: "a has no protected path to unsold: best_effort." }
           - exp_labels: { severity: critical, instance: a, peer: gone, state: unreachable }
             exp_annotations: { summary: "a has no protected path to gone: unreachable." }
+
+  - name: after an outage, the damage is counted before the first scrape
+    interval: 1m
+    input_series:
+      - { series: 'process_start_time_seconds{instance="a"}', values: '0x40' }
+      - { series: 'fulmar_issuer_requests_total{instance="a",outcome="refused"}', values: '2x40' }
+      - { series: 'fulmar_notifier_unproved_total{instance="a"}', values: '2x40' }
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: FulmarIssuerRefusing
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, outcome: refused }
+            exp_annotations: { summary: "The issuer on a has left paid requests unanswered." }
+      - eval_time: 1m
+        alertname: FulmarDepositAtRisk
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a }
+            exp_annotations: { summary: "The notifier on a got no proof of a notification in time." }
+      - { eval_time: 31m, alertname: FulmarIssuerRefusing }
+      - { eval_time: 31m, alertname: FulmarDepositAtRisk }
 
   - name: witness, notifier and recipient are in trouble
     interval: 1m

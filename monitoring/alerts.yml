@@ -17,7 +17,7 @@ groups:
           summary: "The agent on {{ $labels.instance }} has started {{ $value }} times in 15 minutes."
 
       - alert: FulmarReloadRefused
-        expr: max by (job, instance) (fulmar_reload_refused or fulmar_role_reload_refused) == 1
+        expr: fulmar_reload_refused == 1
         for: 5m
         labels: { severity: warning }
         annotations:
@@ -118,12 +118,18 @@ groups:
 
   - name: fulmar-keys
     rules:
+      # A server's certificate that was renewed within 4 days may be its AS's, which lasts days. That gets hours.
       - alert: FulmarKeyCertificateExpiring
         expr: |
-          (
-            label_replace(fulmar_key_server_certificate_expiry_timestamp_seconds, "certificate", "server", "", "")
-              or label_replace(fulmar_keys_certificate_expiry_timestamp_seconds, "certificate", "client", "", "")
-          ) - time() < 30 * 86400
+          label_replace(
+            fulmar_key_server_certificate_expiry_timestamp_seconds - time() < 30 * 86400
+              unless (
+                fulmar_key_server_certificate_expiry_timestamp_seconds - time() > 12 * 3600
+                  and fulmar_key_server_certificate_expiry_timestamp_seconds
+                    - min_over_time(fulmar_key_server_certificate_expiry_timestamp_seconds[4d]) > 3600
+              ),
+            "certificate", "server", "", ""
+          ) or label_replace(fulmar_keys_certificate_expiry_timestamp_seconds - time() < 30 * 86400, "certificate", "client", "", "")
         for: 5m
         labels: { severity: warning }
         annotations:
@@ -131,10 +137,15 @@ groups:
 
       - alert: FulmarKeyCertificateExpiring
         expr: |
-          (
-            label_replace(fulmar_key_server_certificate_expiry_timestamp_seconds, "certificate", "server", "", "")
-              or label_replace(fulmar_keys_certificate_expiry_timestamp_seconds, "certificate", "client", "", "")
-          ) - time() < 3 * 86400
+          label_replace(
+            fulmar_key_server_certificate_expiry_timestamp_seconds - time() < 3 * 86400
+              unless (
+                fulmar_key_server_certificate_expiry_timestamp_seconds - time() > 2 * 3600
+                  and fulmar_key_server_certificate_expiry_timestamp_seconds
+                    - min_over_time(fulmar_key_server_certificate_expiry_timestamp_seconds[4d]) > 3600
+              ),
+            "certificate", "server", "", ""
+          ) or label_replace(fulmar_keys_certificate_expiry_timestamp_seconds - time() < 3 * 86400, "certificate", "client", "", "")
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -186,8 +197,11 @@ groups:
         annotations:
           summary: "The issuer on {{ $labels.instance }} cannot register, renew, list or deliver."
 
+      # What is counted between a start and the first scrape shows no increase.
       - alert: FulmarIssuerRefusing
-        expr: increase(fulmar_issuer_requests_total{outcome="refused"}[30m]) > 0
+        expr: |
+          increase(fulmar_issuer_requests_total{outcome="refused"}[30m]) > 0
+            or fulmar_issuer_requests_total{outcome="refused"} > 0 and on (job, instance) time() - process_start_time_seconds < 1800
         labels: { severity: warning }
         annotations:
           summary: "The issuer on {{ $labels.instance }} has left paid requests unanswered."
@@ -237,7 +251,9 @@ groups:
           summary: "The notifier on {{ $labels.instance }} keeps failing at a task."
 
       - alert: FulmarDepositAtRisk
-        expr: increase(fulmar_notifier_unproved_total[30m]) > 0
+        expr: |
+          increase(fulmar_notifier_unproved_total[30m]) > 0
+            or fulmar_notifier_unproved_total > 0 and on (job, instance) time() - process_start_time_seconds < 1800
         labels: { severity: critical }
         annotations:
           summary: "The notifier on {{ $labels.instance }} got no proof of a notification in time."

@@ -20,7 +20,7 @@ record() {
 			| split(" ") as [$series, $value] | ($series | rtrimstr("}") | split("{")) as [$name, $labels]
 			| {$name, series: "\($name){job=\"fulmar\",instance=\"\($node)\",\($labels // "")}", value: ($value | tonumber)}
 			| if $name == "fulmar_time_seconds" then .value -= ([$began, .value, $ended] | sort[1])
-			  elif $name | endswith("_timestamp_seconds") then .value -= $began
+			  elif $name | test("_(timestamp|start_time)_seconds$") then .value -= $began
 			  else . end' <(sed '1i up 1' "$node.scrape") || return
 	done
 }

@@ -141,10 +141,12 @@ agent_pid() { on "$1" ss --no-header --listening --tcp --processes 'sport = 3044
 
 	fulmar key-server renew --config keys/fulmar.toml --valid-for 10days
 	echo '[' >>"$(fulmar lab config bob)"
-	for node in chain bob; do kill -HUP "$(agent_pid $node)"; done
+	# No role of its own refuses this, and a gateway is never reloaded.
+	configure mallory gateway.budget amount '"99 SUI"'
+	for node in chain bob mallory; do kill -HUP "$(agent_pid $node)"; done
 
 	eventually grep -q 'signer: reloaded' keys.log
-	eventually shows bob '^fulmar_role_reload_refused.* 1$'
+	for node in bob mallory; do eventually shows $node '^fulmar_reload_refused 1$'; done
 	eventually shows mallory '^fulmar_gateway_buying_trouble.* 1$'
 	eventually shows mallory '^fulmar_chain_up 1'
 	eventually shows botnet '^fulmar_chain_up 1'
@@ -153,5 +155,5 @@ agent_pid() { on "$1" ss --no-header --listening --tcp --processes 'sport = 3044
 	send mallory victim --rate 500kbit --size 100 --time 500ms --reservation flow.res >/dev/null
 	record "${agents[@]}" >after
 	fire before after Fulmar{ClockSkew,ChainClockSkew,Demotions}@botnet Fulmar{GasLow,RenewalFailing,PeerUnprotected}@mallory \
-		FulmarKeyCertificateExpiring@chain FulmarReloadRefused@bob
+		FulmarKeyCertificateExpiring@chain FulmarReloadRefused@{bob,mallory}
 }

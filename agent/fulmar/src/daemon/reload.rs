@@ -73,6 +73,7 @@ pub(super) async fn run(
     // Each role that reads a broken file has the same complaint.
     refusals.sort();
     refusals.dedup();
+    services.running().note_reload(!refusals.is_empty());
     supervisor::ready();
 
     if let Some(mut client) = client {

@@ -136,12 +136,11 @@ impl Services {
         let roles = match Roles::load(file) {
             Ok(roles) => roles,
             Err(error) => {
-                self.running.files().refused = running.keys().copied().collect();
                 tracing::error!("reload refused: {error:#}");
                 return vec![format!("{error:#}")];
             }
         };
-        let (mut refused, mut causes) = (Vec::new(), Vec::new());
+        let mut causes = Vec::new();
         for &Kind { name, is_on, .. } in KINDS {
             match (running.get(name), is_on(&roles.config)) {
                 (None, false) => {}
@@ -149,14 +148,13 @@ impl Services {
                     Ok(()) => tracing::info!("{name}: reloaded"),
                     Err(error) => {
                         tracing::error!("{name}: reload refused: {error:#}");
-                        refused.push(name);
                         causes.push(format!("{name}: {error:#}"));
                     }
                 },
                 _ => tracing::warn!("{name}: turning a role on or off takes a restart"),
             }
         }
-        *self.running.files() = running::Files { refused, certificate_end: running::certificate_end(&roles.config) };
+        self.running.note_certificate(&roles.config, causes.is_empty());
         causes
     }
 }

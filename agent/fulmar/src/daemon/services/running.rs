@@ -22,10 +22,10 @@ pub struct Running {
 }
 
 /// What came of the latest reading of the files.
-pub(super) struct Files {
-    /// The roles that go on with older ones.
-    pub refused: Vec<&'static str>,
-    pub certificate_end: Option<UnixTime>,
+struct Files {
+    is_refused: bool,
+    /// Of the certificates for the key servers that are in use, the first to end.
+    certificate_end: Option<UnixTime>,
 }
 
 impl Running {
@@ -35,7 +35,7 @@ impl Running {
             by_name,
             gateway: Arc::default(),
             account: (is_scraped && account::uses_chain(config)).then(|| Account::watch(config)).transpose()?,
-            files: Arc::new(Mutex::new(Files { refused: Vec::new(), certificate_end: certificate_end(config) })),
+            files: Arc::new(Mutex::new(Files { is_refused: false, certificate_end: certificate_end(config) })),
             clock_offset: config.agent.clock_offset,
         })
     }
@@ -44,8 +44,20 @@ impl Running {
         self.by_name.values()
     }
 
-    pub(super) fn files(&self) -> MutexGuard<'_, Files> {
+    fn files(&self) -> MutexGuard<'_, Files> {
         self.files.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Records whether any part of the agent refused the latest reload.
+    pub fn note_reload(&self, is_refused: bool) {
+        self.files().is_refused = is_refused;
+    }
+
+    /// A gateway and a notifier keep the certificate with which they started, as does a role that refuses the files.
+    pub(super) fn note_certificate(&self, config: &Config, all_reloaded: bool) {
+        let keeps_old = !all_reloaded || self.gateway.get().is_some() || self.by_name.contains_key("notifier");
+        let (new, mut files) = (certificate_end(config), self.files());
+        files.certificate_end = files.certificate_end.filter(|_| keeps_old).into_iter().chain(new).min();
     }
 
     /// The agent's clock. A scrape reads it first, since it is compared with the time at which that began.
@@ -64,12 +76,10 @@ impl Running {
 
     fn of_roles(&self) -> Vec<Metric> {
         let files = self.files();
-        let role = |name: &str| vec![("role", name.to_owned())];
-        let roles = self.by_name.keys().map(|name| (role(name), 1));
-        let refused = self.by_name.keys().map(|name| (role(name), files.refused.contains(name).into()));
+        let roles = self.by_name.keys().map(|&name| (vec![("role", name.to_owned())], 1));
         let mut metrics = vec![
             Metric::gauges("fulmar_role_info", "Always 1, for each role beside the router and the gateway.", roles),
-            Metric::gauges("fulmar_role_reload_refused", "Whether the role refused the latest reload.", refused),
+            Metric::gauge("fulmar_reload_refused", "Whether the latest reload was refused.", files.is_refused.into()),
         ];
         metrics.extend(files.certificate_end.map(|end| {
             let help = "When this machine's certificate for the key servers ends.";
@@ -80,7 +90,7 @@ impl Running {
 }
 
 /// The end of `keys.certificate`, which the configuration's check has read already.
-pub(super) fn certificate_end(config: &Config) -> Option<UnixTime> {
+fn certificate_end(config: &Config) -> Option<UnixTime> {
     let chain = load_certificates(config.keys.as_ref()?.certificate.as_ref()?).ok()?;
     Some(*Facts::of(chain.first()?).ok()?.validity.end())
 }

@@ -80,11 +80,6 @@ fn agent(page: &mut Page, labels: &Labels, observed: &Observed) -> Written {
         "Reloads of the configuration.",
         [(labels.with("result", "done"), reloads.done), (labels.with("result", "refused"), reloads.refused)],
     )?;
-    page.gauge(
-        "fulmar_reload_refused",
-        "Whether the router refused the latest reload.",
-        [(labels.clone(), reloads.last_error.is_some().into())],
-    )?;
     let engine = observed.engine.to_possible_value().unwrap_or_default();
     let build = labels.with("version", env!("CARGO_PKG_VERSION")).with("engine", engine.get_name());
     page.gauge("fulmar_build_info", "Always 1, with the version and the engine as labels.", [(build, 1)])
