@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # `fulmar backup` and `fulmar restore`. More roles are restored in runbook.bats.
+# shellcheck disable=SC2154 # `run --separate-stderr` sets $stderr.
 
 bats_require_minimum_version 1.5.0
 load helpers
@@ -11,9 +12,9 @@ teardown() { lab_teardown; }
 # listing FOLDER: each file's path, type, mode, owner and content.
 listing() { find "$1" -printf '%p %y %m %U:%G\n' -type f -exec sha256sum {} + | sort; }
 
-# A key server's files, which need no network.
+# key_server_files [STATE FOLDER]: these need no network.
 key_server_files() {
-	fulmar key-server init --dir etc --as 64496 --prefix 192.0.2.0/24 --address 127.0.0.1:30260 --state-dir state >/dev/null
+	fulmar key-server init --dir etc --as 64496 --prefix 192.0.2.0/24 --address 127.0.0.1:30260 --state-dir "${1:-state}" >/dev/null
 }
 
 @test "an issuer that loses its disk honours old reservations, keeps its account, and gives out no ResID twice" {
@@ -28,6 +29,12 @@ key_server_files() {
 	grant core 1 2 10mbit early.res
 	as_node core backup "$PWD/backup"
 	grant core 1 2 10mbit late.res
+
+	# Another agent's backup of the same state folder could bring the store back without a hold.
+	key_server_files "$folder/state"
+	run -0 fulmar backup --config etc/fulmar.toml other
+	[[ $output == *'.sqlite" is left out'* && ! $(find other -name 'grants-*.sqlite') && $(find backup -name 'grants-*.sqlite') ]]
+
 	run -1 on core fulmar restore backup
 	[[ $output == *'is running; stop it first'* ]]
 
@@ -97,6 +104,28 @@ key_server_files() {
 	rm backup/manifest.json
 	run -2 fulmar restore --check backup
 	[[ $output == *'has no manifest.json'* ]]
+}
+
+@test "a restore follows its own user's link where there was a folder, and no other's" {
+	key_server_files
+	mkdir state elsewhere && echo planted >state/note
+	fulmar backup --config etc/fulmar.toml backup
+	rm -r state
+	ln -s elsewhere state && chown --no-dereference 1234 state
+	run -1 fulmar restore backup --keep-existing
+	[[ $output == *"another user's link"* && ! -e elsewhere/note ]]
+	chown --no-dereference 0 state
+	fulmar restore backup
+	[[ -e elsewhere/note ]]
+}
+
+@test "a backup warns of a file that the configuration names and that is missing" {
+	key_server_files
+	run -0 --separate-stderr fulmar backup --config etc/fulmar.toml whole
+	[[ ! $stderr ]]
+	rm etc/server.key
+	run -0 --separate-stderr fulmar backup --config etc/fulmar.toml partial
+	[[ $stderr == *'server.key", which is missing'* ]]
 }
 
 @test "a backup takes a new folder outside what it copies, and leaves none behind when it fails" {

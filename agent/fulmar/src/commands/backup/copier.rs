@@ -1,6 +1,6 @@
 //! Copying files that are in use. Each is replaced whole by its writer, or is a database that SQLite copies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
@@ -20,12 +20,22 @@ pub struct Copier {
     entries: BTreeMap<PathBuf, Entry>,
     /// Found and not yet copied, since they can be large.
     databases: BTreeMap<PathBuf, Metadata>,
+    /// The one store of grants on which a restore puts a hold. Any other would come back free to sell twice.
+    own_store: Option<PathBuf>,
+    /// Those others.
+    pub foreign_stores: BTreeSet<PathBuf>,
 }
 
 impl Copier {
     /// Copies into `backup`, which must exist.
-    pub fn new(backup: &Path) -> io::Result<Self> {
-        Ok(Self { backup: backup.canonicalize()?, entries: BTreeMap::new(), databases: BTreeMap::new() })
+    pub fn new(backup: &Path, own_store: Option<&Path>) -> io::Result<Self> {
+        Ok(Self {
+            backup: backup.canonicalize()?,
+            entries: BTreeMap::new(),
+            databases: BTreeMap::new(),
+            own_store: own_store.map(Path::to_owned),
+            foreign_stores: BTreeSet::new(),
+        })
     }
 
     /// Copies a file or a folder, if it exists, and notes the folders and links that lead to it.
@@ -80,14 +90,21 @@ impl Copier {
         if metadata.is_file() && !is_passing(path) && !self.entries.contains_key(path) {
             let (mut file, mut header) = (File::open(path)?, Vec::new());
             (&mut file).take(DATABASE_HEADER.len() as u64).read_to_end(&mut header)?;
-            if header == DATABASE_HEADER {
-                self.databases.insert(path.to_owned(), metadata);
-            } else {
+            if header != DATABASE_HEADER {
                 io::copy(&mut header.as_slice().chain(file), &mut self.create(path)?)?;
                 self.finish_file(path, &metadata)?;
+            } else if self.is_foreign_store(path) {
+                self.foreign_stores.insert(path.to_owned());
+            } else {
+                self.databases.insert(path.to_owned(), metadata);
             }
         }
         Ok(Vec::new())
+    }
+
+    fn is_foreign_store(&self, database: &Path) -> bool {
+        database.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"grants-"))
+            && !self.own_store.iter().flat_map(fs::canonicalize).any(|own| own == database)
     }
 
     fn create(&self, path: &Path) -> io::Result<File> {

@@ -50,6 +50,9 @@ pub fn run(Args { agent, folder, json }: Args) -> anyhow::Result<()> {
         .with_context(|| format!("cannot make {folder:?}; name a new folder within one that exists"))
         .or_bad_input()?;
     let manifest = write(&folder, file, &config, router.as_ref()).inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
+    for path in named_files(&config).iter().filter(|path| !path.exists()) {
+        writeln!(io::stderr(), "warning: the configuration names {path:?}, which is missing and so not in the backup")?;
+    }
     let files = Vec::from_iter(manifest.files().map(|(path, _)| path));
     if json {
         return output::json(&serde_json::json!({ "taken": manifest.taken.as_secs(), "files": files }));
@@ -60,7 +63,7 @@ pub fn run(Args { agent, folder, json }: Args) -> anyhow::Result<()> {
 fn write(folder: &Path, file: PathBuf, config: &Config, router: Option<&Setup>) -> anyhow::Result<Manifest> {
     let (state_dir, taken) = (&config.agent.state_dir, UnixTime::from(SystemTime::now()) + config.agent.clock_offset);
     let store = router.map(|router| Store::new(state_dir, router.topology.isd_as));
-    let mut copier = Copier::new(folder)?;
+    let mut copier = Copier::new(folder, store.as_ref().map(Store::file))?;
     {
         // Grants, sales and changes of master key wait meanwhile, so that store, keys and journal agree.
         let in_use = store.as_ref().filter(|store| store.file().exists());
@@ -70,6 +73,9 @@ fn write(folder: &Path, file: PathBuf, config: &Config, router: Option<&Setup>) 
             copier.copy_databases()?;
         }
         sources(&file, config)?.iter().chain([&file]).try_for_each(|path| copier.add(path))?;
+    }
+    for store in &copier.foreign_stores {
+        writeln!(io::stderr(), "warning: {store:?} is left out; back it up with the --config of a router of its AS")?;
     }
     let entries = copier.finish()?;
     let grants = router.zip(store).map(|(router, store)| {
@@ -94,14 +100,19 @@ fn sources(file: &Path, config: &Config) -> anyhow::Result<Vec<PathBuf>> {
     if config.key_server.is_some() {
         sources.extend(KEY_SERVER_FILES.map(|name| file.with_file_name(name)));
     }
-    let mut named = config.clone();
-    // None of these is the agent's to keep.
-    (named.dpdk, named.recipient, named.agent.runtime_dir) = (None, None, None);
-    named.xdp.next.clear();
-    let is_left_out = |path: &PathBuf| [&config.general.config_dir, &config.xdp.pin_dir].contains(&path);
-    sources.extend(named.paths_mut().map(|path| path.clone()).filter(|path| !is_left_out(path)));
+    sources.extend(named_files(config));
     sources.push(config.agent.state_dir.clone());
     Ok(sources)
+}
+
+/// What the configuration names and the agent only reads.
+fn named_files(config: &Config) -> Vec<PathBuf> {
+    let mut named = config.clone();
+    (named.dpdk, named.recipient, named.agent.runtime_dir) = (None, None, None);
+    named.xdp.next.clear();
+    named.chain.iter_mut().for_each(|chain| chain.journal = None);
+    (named.general.config_dir, named.xdp.pin_dir, named.agent.state_dir) = Default::default();
+    named.paths_mut().filter(|path| !path.as_os_str().is_empty()).map(|path| path.clone()).collect()
 }
 
 fn reach(router: &Setup) -> Duration {

@@ -88,6 +88,9 @@ fn restore<'a>(args: &Args, manifest: &'a Manifest, report: &mut Report<'a>) -> 
     }
     let (present, missing): (Vec<_>, Vec<_>) =
         manifest.entries.iter().partition(|(path, _)| path.symlink_metadata().is_ok());
+    if let Some((link, _)) = present.iter().find(|(path, entry)| is_strangers_detour(path, entry)) {
+        bail!("nothing was restored, as {link:?} was a folder and is now another user's link; remove it");
+    }
     report.kept.extend(present.iter().filter(|(path, entry)| !is_same(path, entry)).map(|(path, _)| path.as_path()));
     ensure!(
         args.keep_existing || report.kept.is_empty(),
@@ -140,6 +143,12 @@ fn is_same(path: &Path, entry: &Entry) -> bool {
         Kind::File { sha256 } => manifest::hash(path).is_ok_and(|found| found == *sha256),
         Kind::Link { target } => path.read_link().into_iter().chain(path.canonicalize()).any(|it| it == *target),
     }
+}
+
+/// Through such a link, a user who owns some of the files could have root put them anywhere.
+fn is_strangers_detour(path: &Path, entry: &Entry) -> bool {
+    matches!(entry.kind, Kind::Folder)
+        && path.symlink_metadata().is_ok_and(|it| it.is_symlink() && ![0, geteuid().as_raw()].contains(&it.uid()))
 }
 
 fn hold(grants: &Grants, time: Option<Duration>, now: UnixTime) -> anyhow::Result<Option<UnixTime>> {
