@@ -11,10 +11,14 @@ doctor() {
 
 # found LEVEL SUBJECT REGEX: the last report has such a finding, which is left in finding.json.
 found() {
-	jq --exit-status --arg level "$1" --arg subject "$2" --arg text "$3" \
+	jq --arg level "$1" --arg subject "$2" --arg text "$3" \
 		'first(.findings[] | select(.level == $level and .subject == $subject and (.text | test($text))))' \
-		doctor.json >finding.json && [[ -s finding.json ]] || fail "no $1 about $2 with: $3"$'\n'"$(jq -c '.findings[]' doctor.json)"
+		doctor.json >finding.json
+	[[ -s finding.json ]] || fail "no $1 about $2 with: $3"$'\n'"$(jq -c '.findings[]' doctor.json)"
 }
+
+# notices LEVEL SUBJECT REGEX: that is what `traffic` says.
+notices() { doctor traffic --watch 500ms && found "$@"; }
 
 # Runs the command of that finding.
 mend() { holds finding.json .command && on a bash -ec "$(jq --raw-output .command finding.json)" >/dev/null; }

@@ -44,8 +44,10 @@ footprint() {
 	pair
 	on $wire ethtool --features end0 gro off >/dev/null
 	sends_in_vain
-	doctor peer,traffic --watch 300ms
-	found warning ext1 'dropped instead of sent|dropped by the driver' || found note int0 'dropped after'
+	# By the kernel's version, the frames count against the device that they came by or the one that they were for.
+	losses_show() { notices warning int0 'dropped after they arrived' || found warning ext1 'dropped instead of sent'; }
+	eventually losses_show
+	doctor peer
 	found error ext1 'end0 has neither GRO nor native XDP'
 	end_stream
 	cp finding.json peer.json
@@ -64,8 +66,8 @@ footprint() {
 	on a ip link set dev ext1 mtu 1280
 	start_stream --size 1300
 	eventually counts_more too_big 0
-	doctor mtu,traffic --watch 300ms
-	found warning router 'too long for their egress device'
+	eventually notices warning router 'too long for their egress device'
+	doctor mtu
 	found error 'interface 1' 'promises 1472 bytes, and ext1 carries 1252'
 	end_stream
 	mend

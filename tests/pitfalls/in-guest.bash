@@ -9,7 +9,7 @@ if [[ ! -e /job/command || " $(</proc/cmdline)" != *" live=tty"* ]]; then
 fi
 
 source "$(dirname "$0")/../helpers.bash"
-source "$tests/doctor.bash"
+source "$(dirname "$0")/../doctor.bash"
 trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
 patience=120
 

@@ -1,6 +1,6 @@
 //! Which mode XDP runs in on each port, or will run in, and why.
 
-use fulmar_dataplane::survey::{Holder, Nic, ONE_PAGE_MTU, Peer};
+use fulmar_dataplane::survey::{Holder, ONE_PAGE_MTU, Peer};
 use fulmar_dataplane::xdp::{Mode, ModeChoice};
 
 use super::device::on_peer;
@@ -146,12 +146,15 @@ fn mode(site: &Site, port: &Port) -> Finding {
             format!("{RESTART}; its log then names any device that refuses"),
         ),
         (Mode::Native, _) if running(port).is_some() => about.ok("XDP runs in the driver"),
-        (Mode::Native, _) => bare(site, about, &port.nic),
+        (Mode::Native, _) => bare(site, about, port),
     }
 }
 
-fn bare(site: &Site, about: About<'_>, nic: &Nic) -> Finding {
-    if matches!(site.agent, Agent::Running(_)) {
+fn bare(site: &Site, about: About<'_>, port: &Port) -> Finding {
+    let nic = &port.nic;
+    // `--engine` may ask about another engine than the one that runs.
+    let is_due = port.guards || site.status().is_some_and(|status| Some(status.engine) == site.engine);
+    if is_due && matches!(site.agent, Agent::Running(_)) {
         about.error("the agent runs, and its program is not on this device", "reload it, and see its log")
     } else if nic.features.is_none() && !KNOWN_DRIVERS.contains(&nic.driver.name.as_str()) {
         let text = format!("before Linux 6.3 only attaching shows whether {} has XDP", nic.driver.name);

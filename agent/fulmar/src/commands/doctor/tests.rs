@@ -172,6 +172,8 @@ fn only_a_counter_that_moves_is_a_warning() {
     expect(&with("rx_missed", 5, 5), Level::Note, "none in 1s");
     expect(&with("rx_missed", 5, 9), Level::Warning, "4 frames found the receive ring full");
     expect(&with("tx_xdp_full", 900, 2), Level::Warning, "2 frames that the router counts as forwarded");
+    expect(&with("rx_dropped", 5, 15), Level::Note, "10 frames");
+    expect(&with("rx_dropped", 5, 16), Level::Warning, "11 frames");
 }
 
 #[test]

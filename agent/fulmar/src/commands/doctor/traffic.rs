@@ -11,6 +11,8 @@ use super::site::Site;
 use crate::daemon::{Instance, control};
 
 const ROUTER: &str = "router";
+/// How many frames a second a switch may send of protocols, such as LLDP, that the kernel counts as dropped.
+const CHATTER: u64 = 5;
 
 /// The counts by name: of each device, and then of the router.
 type Sample = BTreeMap<(bool, String), BTreeMap<String, u64>>;
@@ -53,7 +55,7 @@ fn meaning(counter: &str) -> Option<(&'static str, &'static str)> {
         ),
         "rx_errors" => ("frames arrived damaged or too long", "check the cable, and the MTU at both ends"),
         "rx_dropped" => (
-            "frames were dropped after they arrived",
+            "frames were dropped after they arrived, by the kernel or by a redirect that failed",
             "a few are of protocols that nobody here speaks; if they are many, see the peer and mtu checks",
         ),
         "tx_dropped" | "tx_errors" => {
@@ -73,6 +75,7 @@ pub fn compare(
     after: &BTreeMap<String, u64>,
     time: Duration,
 ) -> Vec<Finding> {
+    let chatter = CHATTER * (time.as_secs() + 1);
     let (about, time) = (About(Check::Traffic, subject), humantime::format_duration(time));
     let judge = |(name, &total): (&String, &u64)| {
         let (text, fix) = meaning(name).filter(|_| total > 0)?;
@@ -80,7 +83,7 @@ pub fn compare(
         Some(match total.checked_sub(before.get(name).copied().unwrap_or_default()).unwrap_or(total) {
             0 => about.note(format!("{total} {text} ({name}), but none in {time}"), fix),
             new => {
-                let level = if name == "rx_dropped" { Level::Note } else { Level::Warning };
+                let level = if name == "rx_dropped" && new <= chatter { Level::Note } else { Level::Warning };
                 about.at(level, format!("{new} {text} ({name}) in {time}, and {total} in all"), fix)
             }
         })
