@@ -64,13 +64,20 @@ route() { fulmar lab show --json | jq --exit-status --raw-output --arg route "$1
 	done
 }
 
+# jumbo_line [VARIABLE=VALUE]...: before Linux 6.3, only generic XDP redirects a frame of several pages.
+jumbo_line() {
+	local mode=native
+	printf '%s\n' 6.3 "$(uname -r)" | sort --check=quiet --version-sort || mode=generic
+	network line mtu=9000 "xdp.mode=\"$mode\"" "$@"
+}
+
 @test "jumbo frames over IPv4" {
-	network line mtu=9000
+	jumbo_line
 	line_carries --size 8800
 }
 
 @test "jumbo frames over IPv6" {
-	network line mtu=9000 'underlay="ipv6"'
+	jumbo_line 'underlay="ipv6"'
 	line_carries --size 8701
 }
 

@@ -95,7 +95,7 @@ assert_attached_and_passes_everything() {
 }
 
 @test "kernel/suites names tests that exist, and kernel/features options of the fragment" {
-	while read -r suite pattern; do
+	while read -r suite _ pattern; do
 		sed -n 's/^@test "\(.*\)" {.*/\1/p' "$repo/tests/$suite.bats" | grep -E -- "$pattern"
 	done < <(grep '^[a-z]' "$repo/kernel/suites")
 	while read -r option _; do
