@@ -92,5 +92,6 @@ def engines: {
   guard: $guard[0],
   key_server: $keys[0],
   signet: $signet[0],
-  market: $market[0]
+  market: $market[0],
+  watch: $watch[0]
 }

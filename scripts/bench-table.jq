@@ -71,4 +71,6 @@ def checks($title):
 (.guard | values | checks("Signer and guard")),
 (.key_server | values | checks("A key server")),
 (.signet | values | checks("Receipts and proofs")),
-(.market | values | checks("The market"))
+(.market | values | checks("The market")),
+(.watch | values | {checks: [{scenario: .engine, figure: "slowdown", value: .slowdown, max: 0.03, target: true, ok: .met}]}
+  | checks("With top and a scrape"))
