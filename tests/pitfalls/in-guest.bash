@@ -53,7 +53,7 @@ clock_steps() {
 # move_to NIC: it takes the name and the address of the link of `a`, which is left detached.
 move_to() {
 	take_off
-	ip link set dev "$1" netns "$(find "$FULMAR_LAB" -name a -path '*netns*')"
+	ip link set dev "$1" netns "$FULMAR_LAB/ns/a"
 	move_link "$1"
 	on a ip -batch - <<-EOT
 		link set ext1 down
