@@ -34,9 +34,10 @@ vm_start() {
 	# Nested KVM may open and then never run the guest, so it is not tried.
 	if ! grep -qw hypervisor /proc/cpuinfo; then
 		accelerators=(-accel kvm -accel tcg)
-	elif [[ ${VM_CLOCK:-} == counted ]]; then
+	else
+		[[ ${VM_CLOCK:-} != counted ]] || accelerators+=(-icount shift=0) cpus=1
 		# Retpolines, code that moves, five-level paging and copying byte by byte are all slow to emulate.
-		accelerators+=(-icount shift=0) cpus=1 tuning="mitigations=off norandmaps"
+		tuning="mitigations=off norandmaps cryptomgr.notests"
 		[[ $machine != q35 ]] || cpu+=,erms=off,la57=off
 	fi
 
