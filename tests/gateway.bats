@@ -47,8 +47,12 @@ capture() {
 	eventually grep -q "^listening on" "$1.txt"
 }
 
-# transfers FROM ADDRESS [OPTION]...: half a megabyte of TCP.
-transfers() { iperf "$@" --bytes 500K | holds /dev/stdin '.error == null and .end.sum_received.bytes > 0'; }
+# transfers FROM ADDRESS [OPTION]...: half a megabyte of TCP. Each needs a server of its own, since one that has just
+# served may still be busy, or between two listening sockets.
+transfers() {
+	iperf "$@" --bytes 500K >transfer.json || true
+	holds transfer.json '.error == null and .end.sum_received.bytes > 0'
+}
 
 @test "IPv4 and IPv6 pass both ways, over reservations in every AS" {
 	gateways
@@ -68,7 +72,8 @@ transfers() { iperf "$@" --bytes 500K | holds /dev/stdin '.error == null and .en
 
 	iperf_server bob
 	transfers alice 192.168.2.1
-	transfers alice fd02::1 --reverse
+	iperf_server bob 5202
+	transfers alice fd02::1 --reverse --port 5202
 
 	fulmar lab stop alice
 	run ! on alice ip route get 192.168.2.1
@@ -129,7 +134,8 @@ packets_for() {
 	capture bob fulmar0 'tcp dst port 5201 and (ip6[53] == 2 or tcp[tcpflags] == tcp-syn)'
 	iperf_server bob
 	transfers carol 192.168.2.1
-	transfers carol fd02::1
+	iperf_server bob 5202
+	transfers carol fd02::1 --port 5202
 	grep -q "IP .*mss 1460," carol.txt
 	grep -q "IP .*mss $((mtu - 40))," bob.txt
 	grep -q "IP6 .*mss 1440," carol.txt
@@ -259,5 +265,6 @@ junk() {
 	for host in a b; do peer_is $host '.sent | .reserved >= 15 and .best_effort == 0'; done
 	iperf_server bob
 	transfers alice 192.168.2.9
-	transfers alice fd02::9 --reverse
+	iperf_server bob 5202
+	transfers alice fd02::9 --reverse --port 5202
 }
