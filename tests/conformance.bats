@@ -17,8 +17,10 @@ conforms() {
 
 @test "XDP answers every vector as the reference did, and forwards without the agent" { conforms xdp; }
 
+# bats test_tags=no-bpf
 @test "the native build does too" { conforms native; }
 
+# bats test_tags=no-bpf
 @test "a wrong byte or priority would not conform" {
 	conforms native
 	for fault in '.packet_out |= "ff" + .[2:]' '.priority |= not'; do

@@ -10,13 +10,14 @@ use std::time::{Duration, Instant};
 use fulmar_dataplane::clock::{self, WallOffset};
 use fulmar_dataplane::engine::memory::{Memory, Wire};
 use fulmar_dataplane::engine::{Buffers, Crew, Inboxes, Options, Report};
-use fulmar_dataplane::trace::{self, Build, SOME_NEXT_HOP, Tracer};
+use fulmar_dataplane::trace::{self, SOME_NEXT_HOP, Tracer};
 use fulmar_dataplane::{Reason, Settings, Tables};
 use fulmar_wire::{Bandwidth, UNDERLAY_OVERHEAD};
 use nix::poll::{PollFd, PollFlags, poll};
 
 use crate::draft::Draft;
 use crate::fixture::*;
+use crate::rig::XDP;
 
 const BUFFERS: u32 = 512;
 const FLOWS: u32 = 64;
@@ -161,7 +162,7 @@ fn each_frame_goes_where_its_verdict_says() {
     let Report { sent, passed, handed_over, dropped, .. } = run.report;
     assert_eq!([sent, passed, handed_over, dropped], [2, 1, 1, 1]);
 
-    let mut xdp = Tracer::new(Build::Xdp, router(), NOW).unwrap();
+    let mut xdp = Tracer::new(XDP, router(), NOW).unwrap();
     let mut sent = |frame| (Some(SOME_NEXT_HOP.device), xdp.run(frame, NOW).unwrap().frame);
     assert_eq!(run.left(), [[sent(&frames[0]), sent(&frames[1]), (None, frames[2].clone())]]);
 

@@ -16,7 +16,9 @@ use crate::bursts::{self, Echo};
 use crate::draft::Draft;
 use crate::fixture::NOW;
 
-pub const BUILDS: [Build; 3] = [Build::Xdp, Build::Native, Build::Portable];
+/// `qemu-user` has no BPF, so there a native build stands in for XDP.
+pub const XDP: Build = if option_env!("FULMAR_QEMU_USER").is_some() { Build::Native } else { Build::Xdp };
+pub const BUILDS: [Build; 3] = [XDP, Build::Native, Build::Portable];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Count {
