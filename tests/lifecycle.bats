@@ -111,7 +111,8 @@ forwards_in_xdp() {
 	run -1 grep clsact <(on core tc qdisc show)
 
 	# Theirs: a qdisc with nothing in it, a program on another device, and pins beside ours.
-	mkdir "$pins/firewall"
+	mkdir "$pins/firewall" "$pins/2026-01-15"
+	foreign_program "$pins/2026-01-15/program" xdp $udp
 	foreign_program "$pins/firewall/program" xdp.frags $icmp
 	on core ip link add spare type veth peer spare2
 	on core ip link set spare xdp pinned "$pins/firewall/program"
@@ -127,7 +128,9 @@ forwards_in_xdp() {
 	says '-a-*" is in another network namespace'
 	footprint_is "$running"
 
+	# The filter outlives a link that somebody else detached.
 	fulmar lab stop --kill core
+	bpftool link detach pinned "$pins"/*-core-*/xdp_link_"$(on core ip -json link show ext1 | jq '.[0].ifindex')"
 	run -1 --separate-stderr on core fulmar detach --all --pin-dir "$pins" --json
 	holds /dev/stdin '[.[].outcome] | sort == ["detached", "elsewhere", "running"]' <<<"$output"
 	footprint_is "$before"
@@ -135,7 +138,8 @@ forwards_in_xdp() {
 	fulmar lab stop b
 	run -1 on a fulmar detach --all --pin-dir "$pins"
 	run -0 on b fulmar detach --all --pin-dir "$pins"
-	[[ $(find "$pins" -mindepth 1 -not -name '*.debug' -printf '%P ') == "firewall firewall/program " ]]
+	[[ $(find "$pins" -mindepth 1 -not -name '*.debug' -printf '%P\n' | sort | xargs) == \
+		"2026-01-15 2026-01-15/program firewall firewall/program" ]]
 }
 
 lost_in_drivers() { router_status core | jq '[.devices[].errors | .rx_dropped, .tx_dropped] | add'; }
@@ -147,7 +151,7 @@ lost_in_drivers() { router_status core | jq '[.devices[].errors | .rx_dropped, .
 	sent=$(link_status core 2 | jq .sent.best_effort) lost=$(lost_in_drivers)
 
 	on wire.core.2 ethtool --features end0 gro off
-	start_sending alice bob --rate 5mbit --time 200ms >/dev/null 2>&1
+	start_sending alice bob --rate 5mbit --time 2s >/dev/null 2>&1
 	eventually link_is core 2 ".sent.best_effort > $sent + 50"
 	eventually core_is "[.devices[].errors | .rx_dropped, .tx_dropped] | add > $lost + 50"
 	run -0 core status
@@ -175,6 +179,6 @@ lost_in_drivers() { router_status core | jq '[.devices[].errors | .rx_dropped, .
 	core detach
 	background core socket.log fulmar run --config "$(fulmar lab config core)" --engine socket
 	eventually delivers alice bob --size 200
-	start_sending alice bob --rate 5mbit --time 200ms --size 500 >/dev/null 2>&1
+	start_sending alice bob --rate 5mbit --time 2s --size 500 >/dev/null 2>&1
 	eventually walled '.[0] > 50'
 }

@@ -75,6 +75,9 @@ upgrade_fails() {
 	upgrade_fails "does not answer as fulmar does"
 	install_script 'kill -KILL $$'
 	upgrade_fails "ended its rehearsal with signal: 9"
+	# What it would run next is an empty file, which a shell runs with success.
+	install_script "cd $PWD/bin && touch new && chmod +x new && mv new fulmar; exec $original \"\$@\""
+	upgrade_fails "changed during its rehearsal"
 	rm bin/fulmar
 	upgrade_fails "cannot run */bin/fulmar"
 	install_program <"$original"
@@ -83,7 +86,7 @@ upgrade_fails() {
 	mv keys "$(as_dir core)/keys"
 	footprint_is "$before"
 	run -1 grep 'handing over' "$(find "$FULMAR_LAB" -name core.log)"
-	core_is '.agent.upgrades.failed == 5'
+	core_is '.agent.upgrades.failed == 6'
 	steady_flow_was_whole
 }
 
@@ -118,7 +121,8 @@ upgrade_fails() {
 	background core afxdp.log "$PWD/bin/fulmar" run --config "$(fulmar lab config core)" --engine afxdp
 	eventually core_is '.afxdp.queues != []'
 	start_steady_flow
-	core upgrade
+	run -0 core upgrade
+	says "bin/fulmar, which has not changed"
 	eventually core_is '.engine == "afxdp" and .afxdp.trouble == null and .afxdp.sent > 30'
 	steady_flow_was_whole
 }

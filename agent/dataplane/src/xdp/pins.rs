@@ -46,6 +46,14 @@ impl Pins {
         u64::from_str_radix(rest.rsplit_once('-')?.1, 16).and(cookie.parse()).ok()
     }
 
+    /// Whether it is empty or has one of our maps. A name is no proof, since a date has the same form.
+    pub(super) fn looks_ours(&self) -> Result<bool, XdpError> {
+        let version =
+            |pin: &Path| pin.file_name()?.to_str()?.strip_prefix("map_")?.rsplit_once("_v")?.1.parse::<u32>().ok();
+        let all = self.entries("")?;
+        Ok(all.is_empty() || all.iter().any(|pin| version(pin).is_some()))
+    }
+
     pub(super) fn is_on_bpffs(path: &Path) -> bool {
         let nearest = path.ancestors().find_map(|dir| statfs(dir).ok());
         nearest.is_some_and(|found| found.filesystem_type() == BPF_FS_MAGIC)
@@ -183,10 +191,11 @@ impl Pins {
         let _lock = self.lock()?;
         let claims = self.claims()?;
         claims.iter().try_for_each(|&device| self.disclaim(device))?;
+        let once_on = &self.devices(LINK_PREFIX)? | &self.devices(MARK_PREFIX)?;
         let links = self.live_links()?;
         links.keys().try_for_each(|&device| self.release(device))?;
         // Somebody may have detached a link, and left the rest.
-        for device in self.devices(MARK_PREFIX)?.into_iter().filter(|&device| self.router_on(device).is_none()) {
+        for device in once_on.into_iter().filter(|&device| self.router_on(device).is_none()) {
             egress::ROUTER.detach(device);
             self.leave_qdisc(device, self.guard_on(device).as_ref())?;
         }

@@ -36,6 +36,9 @@ pub fn sweep(root: &Path, namespace: u64) -> Result<Vec<(String, Swept)>, XdpErr
     all.sort_by(|a, b| a.dir.cmp(&b.dir));
     let mut outcomes = Vec::new();
     for pins in all {
+        if !pins.looks_ours()? {
+            continue;
+        }
         let outcome = match pins.try_seize().map_err(at(&pins.dir))? {
             None => Swept::Running,
             Some(_seized) if pins.namespace() == Some(namespace) => Swept::Detached { devices: pins.remove()? },

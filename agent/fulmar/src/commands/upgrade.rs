@@ -49,6 +49,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     if let Some(error) = error {
         bail!("{instance} goes on with the old program, version {}: {error}", new.version);
     }
+    if !old.outdated {
+        eprintln!("The agent runs {}, which has not changed. Install the new binary there.", old.program.display());
+    }
     if !args.json {
         writeln!(io::stdout(), "upgraded {instance} from {} to {}", old.version, new.version)?;
     }

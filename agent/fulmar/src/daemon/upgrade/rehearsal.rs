@@ -1,5 +1,6 @@
 //! `fulmar run --rehearse`: as much of a start as can be done beside a running agent.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
@@ -39,6 +40,8 @@ pub async fn rehearse(roles: Roles, options: Options) -> anyhow::Result<Rehearse
 
 /// Has another program rehearse, with this process's arguments and privileges. Dropping the future kills it.
 pub async fn ask(program: PathBuf) -> Result<Rehearsed, String> {
+    let edition = || program.metadata().ok().map(|file| (file.dev(), file.ino(), file.ctime(), file.ctime_nsec()));
+    let rehearsing = edition();
     let mut command = Command::from(exec::command(&program));
     command.args(["--rehearse", "--json"]).env_remove("NOTIFY_SOCKET").env_remove(exec::LEGACY_VARIABLE);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
@@ -50,7 +53,9 @@ pub async fn ask(program: PathBuf) -> Result<Rehearsed, String> {
     let (answer, complaint, status) =
         ended.map_err(|_| format!("{name} did not finish its rehearsal in {} s", PATIENCE.as_secs()))?;
     let status = status.map_err(|error| cannot_run(&program, &error))?;
-    if status.success() {
+    if edition() != rehearsing {
+        Err(format!("{name} changed during its rehearsal; upgrade again once it is installed"))
+    } else if status.success() {
         // An empty file succeeds too.
         serde_json::from_str(&answer).map_err(|_| format!("{name} does not answer as fulmar does; install it again"))
     } else if complaint.trim().is_empty() {
