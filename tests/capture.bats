@@ -183,6 +183,11 @@ lines_hold() { holds "$1.out" "${@:2}" --slurp; }
 	refuses 2 core "replace it with --force" --write old.pcapng
 	refuses 2 core "is not a plain file" --write link.pcapng --force
 	[[ $(<old.pcapng) == precious ]]
+	mkfifo planted.pcapng && chown 12345 planted.pcapng
+	refuses 2 core "pipe or device of another user" --write planted.pcapng
+	timeout 1m cat planted.pcapng >piped.pcapng 3>&- &
+	SUDO_UID=12345 ask core capture --time 10ms --write planted.pcapng
+	eventually test -s piped.pcapng
 	ask core capture --time 10ms --write old.pcapng --force
 	[[ $(stat --format %a old.pcapng) == 600 ]]
 

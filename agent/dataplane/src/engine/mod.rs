@@ -1,6 +1,6 @@
 //! The native engines: one run-to-completion loop over the [`Ports`] of AF_XDP, DPDK or plain memory.
 //!
-//! For a packet, a worker allocates nothing, takes no lock and makes no system call.
+//! For a packet, a worker allocates nothing, takes no lock and makes no system call, unless the [`crate::tap`] is on.
 
 pub mod afxdp;
 pub mod bench;

@@ -6,7 +6,7 @@ mod summary;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::net::Shutdown;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use fulmar_dataplane::MAX_PACKET_LEN;
 use fulmar_dataplane::tap::{Fate, Filter};
+use nix::unistd::geteuid;
 
 use self::pcapng::Pcapng;
 use self::summary::Summary;
@@ -39,7 +40,7 @@ pub struct Args {
     /// Write pcapng to this file, or with - to standard output [default: print a line for each packet]
     #[arg(long, short, value_name = "FILE")]
     write: Option<PathBuf>,
-    /// Replace the file if it exists
+    /// Replace the file if it exists, or write to another user's pipe
     #[arg(long, requires = "write")]
     force: bool,
     /// Print a JSON object for each packet
@@ -138,6 +139,11 @@ fn copy(stream: &mut Stream<Request>, sink: &mut dyn Sink, captured: &mut u64) -
     }
 }
 
+/// Root, this user, or the one who ran `sudo`. Anybody else may have put a pipe in `/tmp` under a likely name.
+fn is_trusted(user: u32) -> bool {
+    user == 0 || user == geteuid().as_raw() || std::env::var("SUDO_UID").is_ok_and(|id| id.parse() == Ok(user))
+}
+
 /// What `--write` names.
 enum Target<'a> {
     Stdout,
@@ -157,7 +163,12 @@ impl<'a> Target<'a> {
             }
             return Ok(Self::Stdout);
         }
-        if fs::metadata(path).is_ok_and(|it| it.file_type().is_fifo() || it.file_type().is_char_device()) {
+        if let Ok(stream) = fs::metadata(path)
+            && (stream.file_type().is_fifo() || stream.file_type().is_char_device())
+        {
+            if !force && !is_trusted(stream.uid()) {
+                bail!("{} is a pipe or device of another user, who would get the traffic; see --force", path.display());
+            }
             return Ok(Self::Stream(path));
         }
         match fs::symlink_metadata(path) {
