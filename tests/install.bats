@@ -54,7 +54,7 @@ listens_on() { [[ $(tcp_listeners) == "$1" ]]; }
 }
 
 @test "uninstalling removes every file of ours and no other" {
-	cp --archive --link "$stage" copy
+	cp --archive "$stage" copy
 	touch copy/opt/f/{bin/other,share/man/man8/other.8}
 	DESTDIR=copy PREFIX=/opt/f install_files uninstall
 	[[ $(find copy ! -type d -printf '%f\n' | sort | xargs) == "other other.8" ]]

@@ -7,8 +7,16 @@ source /root/tests/helpers.bash
 
 [[ $(</proc/sys/kernel/hostname) == box && -e /dev/virtio-ports/door ]] || { echo "this is not the test's guest" >&2 && exit 1; }
 export FULMAR_LAB=/run/lab DEBIAN_FRONTEND=noninteractive PATH=$PATH:/opt
-patience=180
 cd /root || exit
+
+# As in helpers.bash, but it asks seldom: a guest that polls is never idle, and only idle time is cheap to emulate.
+eventually() {
+	local deadline=$((SECONDS + 180))
+	until "$@" >/dev/null 2>&1; do
+		((SECONDS < deadline)) || { "$@" && return || fail "still not true after 180 s: $*" || return; }
+		sleep 2
+	done
+}
 
 install_package() { apt-get install --yes --quiet --allow-downgrades -o Dpkg::Use-Pty=0 "$@"; }
 

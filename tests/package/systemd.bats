@@ -62,7 +62,7 @@ neighbours_bfd() { box bfd_changes a; }
 	[[ $output == *$'CapEff:\t'"$(printf %016x $((1 << 10 | 1 << 12 | 1 << 13 | 1 << 38 | 1 << 39)))"* ]]
 	[[ $output == *$'NoNewPrivs:\t1'*$'Seccomp:\t2'* ]]
 	own=(/etc/fulmar /var/lib/fulmar /run/fulmar /sys/fs/bpf/fulmar)
-	run -0 box writable /etc /usr/bin /var/lib /run /root /proc/sys/net/ipv4/ip_forward /sys/fs/bpf "${own[@]}"
+	run -0 box writable /etc /usr/bin /var/lib /run /run/systemd/system /root /proc/sys/net/ipv4/ip_forward /sys/fs/bpf "${own[@]}"
 	[[ ${lines[*]} == "${own[*]}" ]]
 	box systemd-analyze security --threshold 35 fulmar.service
 
@@ -81,11 +81,13 @@ neighbours_bfd() { box bfd_changes a; }
 	box systemctl reload fulmar
 	box status_is '[.links[].rate | values] == ["50 Mbit/s", "50 Mbit/s"]'
 
-	box cp /etc/fulmar/fulmar.toml good.toml
+	box cp /etc/fulmar/{fulmar,good}.toml
 	for edit in 's/^rate = .*/rate = "fast"/' 's/^mode = .*/mode = "generic"/'; do
 		box sed -i "$edit" /etc/fulmar/fulmar.toml
 		run ! box systemctl reload fulmar
-		box cp good.toml /etc/fulmar/fulmar.toml
+		box eventually status_is .reload_refused good
+		box cp /etc/fulmar/{good,fulmar}.toml
+		box systemctl reload fulmar
 	done
 	box property_is MainPID "$pid"
 	box traffic_was_whole
@@ -167,6 +169,10 @@ neighbours_bfd() { box bfd_changes a; }
 	run ! box delivers alice bob
 	[[ $output != *"not found"* ]]
 
+	box touch /usr/local/bin/fulmar
+	box /var/lib/dpkg/info/fulmar.postrm purge
+	box test -d /var/lib/fulmar
+	box rm /usr/local/bin/fulmar
 	box apt-get purge --yes --quiet fulmar
 	run -0 box find /etc /usr /var/lib /run /sys/fs/bpf -maxdepth 5 -path /run/systemd -prune -o -iname '*fulmar*' -print -prune
 	[[ $output == /etc/fulmar ]]
