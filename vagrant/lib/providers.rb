@@ -21,6 +21,8 @@ module Fulmar
       vm.provider :virtualbox do |virtualbox|
         virtualbox.memory = memory
         virtualbox.cpus = cpus
+        # With two drivers, another NIC than Vagrant's own may become eth0.
+        virtualbox.default_nic_type = "virtio"
         virtualbox.linked_clone = true
         virtualbox.check_guest_additions = false
         virtualbox.customize ["modifyvm", :id, "--natnet1", NAT_PREFIX]
@@ -36,6 +38,8 @@ module Fulmar
         override.vm.box = ENV.fetch("FULMAR_BOX", BOXES[:libvirt])
         libvirt.memory = memory
         libvirt.cpus = cpus
+        # Fedora's default, a user's session, cannot make networks.
+        libvirt.qemu_use_session = false
         libvirt.machine_virtual_size = disk if disk
         boot_arm(libvirt) if ARM
       end

@@ -31,6 +31,9 @@ module Fulmar
   # Builds the package, fetches it, and halts the guest, whose memory the others need.
   class Build < Provisioner
     def provision
+      # libvirt provisions a guest that was already running twice, and the first time has halted it.
+      return unless machine.state.id == :running
+
       unpack_into("/usr/src/fulmar") { |archive| config.kit.pack_source(archive) }
       run("/usr/src/fulmar/vagrant/guest/build /var/tmp/fulmar.deb")
       config.kit.store_package { |file| machine.communicate.download("/var/tmp/fulmar.deb", file.to_s) }
