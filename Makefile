@@ -53,7 +53,7 @@ test-kernel: ## Boot KERNEL=6.1, 6.12, an image or a tree, and run the tests tha
 test-kernel-runner: ## Test how test-kernel tells warnings, hangs and set-up failures apart
 	@scripts/install build run kernel
 	@scripts/build
-	@bats tests/kernel-runner
+	@scripts/as-root bats tests/kernel-runner
 
 test-package: ## Install, run, upgrade and purge the package in a Debian guest
 	@scripts/preflight

@@ -93,6 +93,7 @@ judge() {
 		check no-boot "the kernel starts the tests" "$(cat "$out/job.log"; kernel_log | tail -n 15; unset_options; echo "status $1")"
 		return
 	fi
+	at_least "$(records kernel)" 6.1 || check missing-feature "the kernel is 6.1 or later" "it is $(records kernel)"
 	check missing-feature "the kernel has every feature" \
 		"$(records missing | sed 's/.*/CONFIG_& is missing, or its module is; see kernel\/fulmar.config/')"
 	[[ ! -f $out/verifier.json ]] || judge_verifier
@@ -115,7 +116,7 @@ report() { jq --raw-output -L scripts "include \"kernel-report\"; $1" "${@:2}"; 
 # Writes the reports, and exits with the status of the gravest finding.
 conclude() {
 	local verdict=passed status=0 entry
-	for entry in budget=5 test-failure=1 no-start=125 warning=3 crash=4 hang=4 missing-feature=125 no-boot=125; do
+	for entry in budget=5 test-failure=1 no-start=125 missing-feature=125 warning=3 crash=4 hang=4 no-boot=125; do
 		[[ " ${findings[*]} " != *" ${entry%=*} "* ]] || verdict=${entry%=*} status=${entry#*=}
 	done
 	grep -ahE '^(suite|tap) ' "$out/records" "$out/checks" | report '[inputs] | cases' --raw-input --null-input >"$out/cases"

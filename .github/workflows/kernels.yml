@@ -108,4 +108,4 @@ jobs:
         run: |
           chmod +x build/fulmar
           scripts/install run kernel
-      - run: bats --print-output-on-failure tests/kernel-runner
+      - run: scripts/as-root bats --print-output-on-failure tests/kernel-runner

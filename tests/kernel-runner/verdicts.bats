@@ -120,3 +120,9 @@ make_tree() {
 	ends 125 no-boot --timeout 20 vmlinuz none
 	[[ $(grep -o 'CONFIG_[A-Z_]*' out/results.tap) == CONFIG_BLK_DEV_INITRD ]]
 }
+
+@test "a fault of this machine gives 128, and leaves no earlier verdict behind" {
+	mkdir out && echo '{"verdict": "passed"}' >out/summary.json
+	run -128 "$tests/../scripts/test-kernel" --out out --module no_such_module 6.1 none
+	[[ $output == *no_such_module* && ! -e out/summary.json ]]
+}
