@@ -253,6 +253,11 @@ entry_is() { [[ $(on a ip neighbour show "$1") == *"$2"* ]]; }
 	found error 'interface 1' 'BFD does not hear'
 	found warning agent 'refused its last reload.*topology.json'
 	found warning agent.clock_offset 'by 30s'
+	router_status a | holds /dev/stdin .reload_refused
+
+	configure a xdp mode '"generic"'
+	doctor mode
+	found warning ext1 'but XDP still runs in the driver'
 
 	fulmar lab stop a
 	doctor agent,mode --engine socket
@@ -285,6 +290,7 @@ entry_is() { [[ $(on a ip neighbour show "$1") == *"$2"* ]]; }
 	# shellcheck disable=SC2016 # a name, and a script
 	name=$'\e''$(>hit)' run -0 unshare --net bash -ec '
 		! fulmar doctor --only driver --device absent --device lo || exit
+		! fulmar doctor --only mode --device absent || exit
 		ip link add name "$name" type veth peer name other
 		! fulmar doctor --only driver --device "$name" || exit
 		bash -ec "$(fulmar doctor --only driver --device "$name" --json | jq -r ".findings[0].command")"

@@ -39,12 +39,14 @@ suffered() { was_loaded "$1" && holds "$1" '.loss >= 0.03'; }
 
 @test "a reservation holds against small packets on 20 Mbit/s" {
 	small_packets
+	changes=$(bfd_changes transit)
 
 	flow >unreserved.json
 	suffered unreserved.json
 
 	flow --reservation alice.res >reserved.json
 	survived reserved.json
+	never_flapped transit "$changes"
 }
 
 @test "a reservation holds on a sold-out link where the others send minimal packets" {

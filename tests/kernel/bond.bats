@@ -107,6 +107,8 @@ lacp_is_untouched() {
 	is_guarded
 	runs_on int0:native
 	fulmar lab log near | grep -F 'the bond bond0 runs a native XDP program'
+	run on near fulmar doctor --config "$(fulmar lab config near)"
+	[[ $output == *'bond0 runs a native XDP program'* ]]
 	eventually crosses
 
 	fulmar lab stop near

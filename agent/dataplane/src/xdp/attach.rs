@@ -16,6 +16,7 @@ use super::predecessor::Predecessor;
 use super::{Extras, Mode, ModeChoice, NextPrograms, Pins, Program, Queues, XdpError, egress, maps, new_link};
 use crate::kernel::Device;
 use crate::settings::Settings;
+use crate::survey::{KernelVersion, ONE_PAGE_MTU};
 use crate::tables::Tables;
 
 /// How often the tc filters are looked for. Nothing reports the loss of one.
@@ -272,6 +273,14 @@ impl Router {
 
     fn record(&mut self, device: &Device, what: &str) {
         tracing::info!(device = device.name, mode = %self.mode, "{what}");
+        let is_old = || KernelVersion::current().is_ok_and(|kernel| kernel < KernelVersion::new(6, 3, 0));
+        if self.mode == Mode::Native && device.mtu > ONE_PAGE_MTU && is_old() {
+            tracing::warn!(
+                device = device.name,
+                "before Linux 6.3 native XDP drops frames of over {ONE_PAGE_MTU} bytes; lower the MTU, upgrade the \
+                 kernel, or set xdp.mode = \"generic\""
+            );
+        }
         self.attached.insert(device.index, Attachment { name: device.name.clone(), mode: self.mode, next: None });
     }
 }

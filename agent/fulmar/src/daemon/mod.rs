@@ -127,7 +127,8 @@ pub async fn run(roles: Roles, options: Options, succession: &mut Succession) ->
                 match router.as_ref().map(Router::status).transpose() {
                     Ok(router) => {
                         let gateway = gateway.as_ref().map(Gateway::status);
-                        let report = Report { agent: Some(succession.status()), router, gateway, services: services.status() };
+                        let (agent, reload_refused) = (Some(succession.status()), services.running().refused_reload());
+                        let report = Report { agent, reload_refused, router, gateway, services: services.status() };
                         control::answer(client, report, observed, reloads.queue());
                     }
                     Err(error) => tracing::error!("{error:#}"),

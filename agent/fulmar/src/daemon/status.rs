@@ -19,6 +19,9 @@ use super::upgrade::Agent;
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub agent: Option<Agent>,
+    /// Whether any role refused the latest reload.
+    #[serde(default)]
+    pub reload_refused: bool,
     #[serde(flatten)]
     pub router: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -156,7 +159,7 @@ impl LinkStatus {
             up: link.up,
             bfd: session.map(|session| session.state),
             bfd_changes: session.map_or(0, |session| session.changes),
-            resolved: link.remote.is_none() || link.next_hop.is_some() || (link.up && link.device.is_none()),
+            resolved: link.remote.is_none() || link.next_hop.is_some() || (link.up && link.ports().is_empty()),
             received: SizeClass::all().map(|class| counters.received(class).packets).sum(),
             shed: SizeClass::all().map(|class| counters.shed(class)).sum(),
             sent: Sent {

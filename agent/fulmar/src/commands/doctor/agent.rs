@@ -21,10 +21,12 @@ pub fn check(site: &Site) -> Vec<Finding> {
         Agent::Mute(error) => about.error(error, "see its log, and restart it"),
         Agent::Running(_) => about.ok("running"),
     }];
-    let Some(status) = site.status() else { return findings };
-    if let Some(error) = &status.reloads.last_error {
+    if let Some(error) = site.status().and_then(|status| status.reloads.last_error.as_ref()) {
         findings.push(about.warning(format!("it refused its last reload: {error}"), "mend that, and reload again"));
+    } else if matches!(&site.agent, Agent::Running(report) if report.reload_refused) {
+        findings.push(about.warning("it refused its last reload", "run `fulmar reload`, which says why"));
     }
+    let Some(status) = site.status() else { return findings };
     if let Some(trouble) = &status.trouble {
         findings.push(about.error(format!("it cannot attach: {trouble}"), "mend that; it retries every second"));
     }

@@ -10,6 +10,7 @@ use rtnetlink::Handle;
 
 use super::finding::{About, Check, Finding, quoted};
 use super::site::{Site, Wire};
+use crate::daemon::Engine;
 
 pub fn check(site: &Site, wire: &Wire) -> Vec<Finding> {
     let Some(device) = &wire.device else { return Vec::new() };
@@ -50,8 +51,8 @@ fn rate(site: &Site, wire: &Wire) -> Option<Finding> {
         let text = "it has no admission, so a flood on it costs reserved packets too";
         return Some(about.note(text, format!("set links.{number}.rate to what it carries, with admission on")));
     };
-    // A veth's speed is made up. A link is one flow, which takes one member of a bond.
-    let real = site.ports_of(wire).filter(|port| port.nic.peer.is_none());
+    // The speed of a veth, or of DPDK's TAP, is made up. A link is one flow, which takes one member of a bond.
+    let real = site.ports_of(wire).filter(|port| port.nic.peer.is_none() && site.engine != Some(Engine::Dpdk));
     Some(match real.filter_map(|port| Some((port.nic.speed?, &port.nic.name))).min() {
         Some((speed, name)) if speed < shaping.rate => about.error(
             format!("its rate is {}, and {name} runs at {speed}, so a flood costs reserved packets too", shaping.rate),

@@ -92,6 +92,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 async fn examine(roles: Option<Roles>, args: &Args) -> anyhow::Result<Vec<Finding>> {
     let wanted = |check| args.only.is_empty() || args.only.contains(&check);
     let (site, instance, mut findings) = Site::survey(roles, &args.device, args.engine).await?;
+    // Every check skips a device that could not be looked at, so that is reported whatever was asked for.
+    let unseen = Vec::from_iter(findings.extract_if(.., |finding| finding.check == Check::Driver));
     if wanted(Check::Kernel) {
         findings.extend(machine::kernel(&site));
     }
@@ -109,6 +111,7 @@ async fn examine(roles: Option<Roles>, args: &Args) -> anyhow::Result<Vec<Findin
         findings.extend(traffic::watch(&site, &instance, args.watch).await?);
     }
     findings.retain(|finding| wanted(finding.check));
+    findings.splice(..0, unseen);
     findings.sort_by_key(|finding| finding.check);
     Ok(findings)
 }

@@ -126,6 +126,9 @@ fn mode(site: &Site, port: &Port) -> Finding {
     let (about, choice) = (About(Check::Mode, &port.nic.name), site.config.xdp.mode);
     let verb = if running(port).is_some() { "runs" } else { "would run" };
     let slower = format!("XDP {verb} in generic mode, which is slower");
+    if choice == ModeChoice::Generic && running(port) == Some(Mode::Native) {
+        return about.warning("xdp.mode is \"generic\", but XDP still runs in the driver", "restart the agent");
+    }
     if choice == ModeChoice::Generic {
         return about.note(format!("{slower}, as xdp.mode says"), "set xdp.mode = \"auto\" for the driver's speed");
     }

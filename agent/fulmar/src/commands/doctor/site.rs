@@ -107,6 +107,10 @@ impl Site {
         for link in site.wires.iter().map(|wire| &wire.link) {
             let shaped = !link.shaped_devices().is_empty();
             link.device.into_iter().for_each(|device| site.add_ports(device, shaped, &kernel, &mut ports));
+            // Such a link has no port that could carry the finding.
+            if let Some(obstacle @ Obstacle::NativeBond(bond)) = &link.device.and_then(|it| kernel.obstacle(it)) {
+                findings.push(About(Check::Mode, bond).warning(obstacle, "then run `fulmar detach`, and start again"));
+            }
         }
         for (device, guards) in site.named_devices(devices, &kernel) {
             match device {

@@ -53,6 +53,10 @@ impl Running {
         self.files().is_refused = is_refused;
     }
 
+    pub fn refused_reload(&self) -> bool {
+        self.files().is_refused
+    }
+
     /// A gateway and a notifier keep the certificate with which they started, as does a role that refuses the files.
     pub(super) fn note_certificate(&self, config: &Config, all_reloaded: bool) {
         let keeps_old = !all_reloaded || self.gateway.get().is_some() || self.by_name.contains_key("notifier");
