@@ -1,8 +1,14 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 */
 /* Somebody else's XDP program, for the tests: it drops IPv4 packets of one PROTOCOL. It needs no headers. */
 
-enum { XDP_DROP = 1, XDP_PASS = 2 };
-enum { ETHER_TYPE_AT = 12, PROTOCOL_AT = 23 };
+enum {
+	XDP_DROP = 1,
+	XDP_PASS = 2
+};
+enum {
+	ETHER_TYPE_AT = 12,
+	PROTOCOL_AT = 23
+};
 
 struct xdp_md {
 	unsigned int data, data_end;

@@ -97,8 +97,8 @@ survives() {
 @test "a router that is provisioned again and rebooted finds its NICs and queues, and forwards" {
 	vagrant provision transit 3>&-
 	boot_id() { vm_run bob ssh -F /dev/null -i /opt/fulmar-lab/key -o StrictHostKeyChecking=no 10.2.3.1 cat /proc/sys/kernel/random/boot_id; }
-	has_rebooted() { now=$(boot_id) && [[ $now != "$before" ]]; }
-	before=$(boot_id)
+	has_rebooted() { now=$(boot_id) && [[ $now != "$first_boot" ]]; }
+	first_boot=$(boot_id)
 	vm_run transit systemd-run --on-active 1 systemctl reboot
 	patience=600 eventually has_rebooted
 

@@ -34,7 +34,7 @@ pub fn load_router(extras: Extras) -> Result<Loaded, XdpError> {
         links: Vec::new(),
         hosts: BTreeMap::new(),
         policy: Policy::default(),
-        keys: KeySet::derive(&MasterKey::new(&[0; 16]), SecretSchedule::default()).into(),
+        keys: KeySet::derive(&MasterKey::new([0; 16]), SecretSchedule::default()).into(),
         witness: None,
         wall_offset: WallOffset::default(),
     };

@@ -25,7 +25,7 @@ impl Kernel {
     }
 
     pub(super) fn set(&mut self, switch: sys::tap_switch) -> Result<(), XdpError> {
-        self.switch.set(0, &switch, 0).map_err(XdpError::kernel("switch the tap"))
+        self.switch.set(0, switch, 0).map_err(XdpError::kernel("switch the tap"))
     }
 
     pub(super) fn missed(&self, queue: sys::tap_queue) -> Result<u64, XdpError> {
