@@ -204,14 +204,15 @@ fn leaves(value: &Value, key: &str) -> Vec<String> {
 
 #[test]
 fn the_manual_has_every_key_with_its_default() {
-    let (rows, defaults) = (documented("Keys"), parse("links.7 = {}\nchain = {}\nissuer.prices.7 = 1").unwrap());
+    const NO_DEFAULT: &str = "issuer.prices.7 = 1\nxdp.next.DEVICE = 'pin'\n";
+    let (rows, defaults) = (documented("Keys"), parse(&format!("{NO_DEFAULT}links.7 = {{}}\nchain = {{}}")).unwrap());
     let key = |row: &[&str]| row[0].trim_matches('`').replace(".N", ".7");
     let in_code = BTreeSet::from_iter(leaves(&serde_json::to_value(&defaults).unwrap(), ""));
     assert_eq!(rows.iter().map(|row| key(row)).collect::<BTreeSet<_>>(), in_code);
 
     let stated = rows.iter().filter(|row| row[1].starts_with('`'));
     let stated: String = stated.map(|row| format!("{} = {}\n", key(row), row[1].trim_matches('`'))).collect();
-    assert_eq!(parse(&(stated + "issuer.prices.7 = 1")).unwrap(), defaults);
+    assert_eq!(parse(&(stated + NO_DEFAULT)).unwrap(), defaults);
 }
 
 #[test]
