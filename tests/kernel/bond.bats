@@ -62,15 +62,15 @@ frames_at() { on "$wire" ip -json -statistics link show dev "$1" | jq '.[0].stat
 	crosses_in_xdp_alone
 }
 
-# lacpdus NODE BOND rx|tx
-lacpdus() { on "$1" ip -json link xstats type bond dev "$2" | jq "first(.. | .lacpdu_$3? | values)"; }
-
-lacpdus_lost() { echo $(($(lacpdus near bond0 tx) - $(lacpdus "$wire" lag rx))); }
-
-none_lost_of_ten_more() { (($(lacpdus near bond0 tx) >= $1 + 10 && $(lacpdus_lost) <= $2)); }
-
+# Each member sends a frame a second, so a lost one leaves a gap of two. (iproute2 6.1 crashes on a bond's own counters.)
 lacp_is_untouched() {
-	patience=60 eventually none_lost_of_ten_more "$(lacpdus near bond0 tx)" "$(lacpdus_lost)"
+	local port captures=()
+	for port in end0 end2; do
+		on "$wire" timeout 1m tcpdump -n -q -tt -Q in -c 6 -i $port ether proto 0x8809 >$port.txt 3>&- &
+		captures+=($!)
+	done
+	wait "${captures[@]}"
+	for port in end0 end2; do awk 'NR > 1 && $1 - last > 1.9 { exit 1 } { last = $1 } END { if (NR != 6) exit 1 }' $port.txt; done
 	aggregated 2
 }
 
