@@ -167,7 +167,7 @@ struct flow_set {
 	u64 fingerprints[FLOW_WAYS];
 	struct flow_note notes[FLOW_WAYS];
 	u64 unused;
-};
+} __attribute__((aligned(64)));
 
 /* Names a key that the signer holds. */
 struct client_key_id {
