@@ -1,8 +1,8 @@
 # Prints build/bench.json for people.
 
 def fixed($places):
-  pow(10; $places) as $scale | (. * $scale | round) as $n
-  | "\($n / $scale | floor).\($n % $scale + $scale | tostring | .[1:])";
+  pow(10; $places) as $scale | (fabs * $scale | round) as $n
+  | "\(if . < 0 then "-" else "" end)\($n / $scale | floor).\($n % $scale + $scale | tostring | .[1:])";
 def spaces($width): [range($width - length) | " "] | add // "";
 def left($width): tostring | . + spaces($width);
 def right($width): tostring | spaces($width) + .;
