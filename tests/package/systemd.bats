@@ -174,7 +174,7 @@ neighbours_bfd() { box bfd_changes a; }
 	box test -d /var/lib/fulmar
 	box rm /usr/local/bin/fulmar
 	box apt-get purge --yes --quiet fulmar
-	run -0 box find /etc /usr /var/lib /run /sys/fs/bpf -maxdepth 5 -path /run/systemd -prune -o -iname '*fulmar*' -print -prune
+	run -0 box find /etc /usr /var/lib /run /sys/fs/bpf -maxdepth 5 \( -path /run/systemd -o -path /run/lab \) -prune -o -iname '*fulmar*' -print -prune
 	[[ $output == /etc/fulmar ]]
 	box test -s /etc/fulmar/keys/master0.key
 }
