@@ -21,7 +21,7 @@ guests_setup() {
 guests_teardown() {
 	local pid
 	for pid in "$VM_DIR"/.switches/*.pid; do
-		kill "$(<"$pid")" 2>/dev/null || true
+		[[ ! -e $pid ]] || kill "$(<"$pid")" 2>/dev/null || true
 	done
 	vm_teardown
 }
