@@ -56,6 +56,9 @@ pub enum WireError {
     /// A notification or a schedule breaks a rule of Signet's.
     #[error("not valid for Signet: {0}")]
     Signet(&'static str),
+    /// A packet or a message breaks a rule of GLWP's.
+    #[error("not valid for GLWP: {0}")]
+    Glwp(&'static str),
     /// The upper layer's checksum is wrong.
     #[error("the checksum is wrong")]
     Checksum,

@@ -138,3 +138,20 @@ impl fmt::Display for LinkType {
         f.pad(self.name())
     }
 }
+
+/// One AS on a path, with the interfaces by which it is crossed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AsHop {
+    /// The AS.
+    pub isd_as: IsdAs,
+    /// The interface by which packets enter; 0 in the source AS.
+    pub ingress: InterfaceId,
+    /// The interface by which packets leave; 0 in the destination AS.
+    pub egress: InterfaceId,
+}
+
+impl fmt::Display for AsHop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} from interface {} to {}", self.isd_as, self.ingress, self.egress)
+    }
+}

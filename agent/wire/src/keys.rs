@@ -173,7 +173,7 @@ impl FlyoverCipher {
 }
 
 #[inline]
-fn encrypt(cipher: &Aes128Enc, input: u128) -> [u8; 16] {
+pub(crate) fn encrypt(cipher: &Aes128Enc, input: u128) -> [u8; 16] {
     let mut block = input.to_be_bytes().into();
     cipher.encrypt_block(&mut block);
     block.into()

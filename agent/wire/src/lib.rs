@@ -24,6 +24,7 @@ mod bandwidth;
 mod checksum;
 pub mod drkey;
 mod error;
+pub mod glwp;
 mod header;
 mod ids;
 mod keys;
@@ -45,7 +46,7 @@ pub use bandwidth::{Bandwidth, BandwidthCode, BandwidthEncoding};
 pub use checksum::Checksum;
 pub use error::{ParseError, WireError};
 pub use header::{COMMON_HEADER_LEN, Header, MAX_HEADER_LEN, Protocol, UDP_HEADER_LEN};
-pub use ids::{InterfaceId, IsdAs, LinkType};
+pub use ids::{AsHop, InterfaceId, IsdAs, LinkType};
 pub use keys::{FlyoverCipher, HopKey, MasterKey, ReservationKey, ReservationSecret, SecretRoot};
 pub use packet::{Datagram, HeaderView, Packet};
 pub use path::{
