@@ -14,6 +14,7 @@ enum native_limits {
 struct caches {
 	struct hop_cache_part hops[HOP_CACHE_PARTS];
 	struct key_cache_part keys[KEY_CACHE_PARTS];
+	struct guarantee_cache_part guarantees[GUARANTEE_CACHE_PARTS];
 	struct scratch scratch;
 	u8 outbox[BURST * (sizeof(struct stamp_note) + sizeof(struct verdict) + MAX_STAMPED_LEN)];
 	struct sample samples[BURST]; /* the caller takes them after each call */
@@ -34,6 +35,8 @@ struct native_env {
 	u64 *policer;			/* RESERVATION_IDS cells */
 	struct link_state *link_states; /* LINK_SLOTS of them */
 	struct link_counters *counters; /* LINK_SLOTS of them, written by this thread alone */
+	u64 *glwp_words;		/* these two are NULL unless the configuration has GLWP */
+	struct suspect *suspects;
 	struct caches *caches;
 	struct native_records records;
 	u64 now; /* monotonic ns; the caller reads the clock, once for a batch */

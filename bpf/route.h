@@ -3,6 +3,7 @@
 #pragma once
 
 #include "deliver.h"
+#include "glwp.h"
 #include "hummingbird.h"
 #include "signet.h"
 
@@ -76,7 +77,7 @@ INLINE enum reason route_checked(struct packet *p)
 	STEP(take_alert(p, true) ? REASON_INGRESS_ALERT : REASON_NONE);
 	STEP(destination_is_local(p) ? arrive(p) : transit(p));
 	STEP(p->marks->has_epic_tag ? REASON_EPIC : REASON_NONE);
-	p->verdict->reason = is_reserved_hop(p) ? settle_flyover(p) : REASON_BEST_EFFORT;
+	p->verdict->reason = is_reserved_hop(p) ? settle_flyover(p) : settle_guarantee(p);
 	return REASON_NONE;
 }
 

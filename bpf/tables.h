@@ -2,6 +2,7 @@
 /* The tables that the pipeline and the agent share. Rust's view of this file is generated. */
 #pragma once
 
+#include "glwp/tables.h"
 #include "job.h"
 #include "signet/tables.h"
 
@@ -132,6 +133,7 @@ struct config {
 	struct host hosts[1 << HOST_BUCKET_BITS][HOST_WAYS];
 	struct key_set keys[2]; /* current, previous */
 	struct witness_config witness;
+	struct glwp_config glwp;
 };
 
 _Static_assert(sizeof(struct link) == 128 && offsetof(struct config, links) == 256, "links fill whole cache lines");
@@ -143,6 +145,7 @@ enum traffic_class {
 	CLASS_NEIGHBOUR_DISCOVERY,
 	CLASS_ONE_HOP,
 	CLASS_REPLY,
+	CLASS_GLWP,	   /* its services' messages */
 	CLASS_BEST_EFFORT, /* the classes above have an allowance each */
 	CLASS_PRIORITY,
 };
@@ -164,6 +167,7 @@ struct link_state {
 	u64 allowance[CLASS_BEST_EFFORT];
 	u64 handover[QUEUE_COUNT];
 	u64 owner[3]; /* the agent's note of which link has this slot */
+	u64 unused[7];
 	struct stand_in stand_in;
 };
 
@@ -237,6 +241,7 @@ struct key_cache_part {
 struct scratch {
 	struct job job;
 	struct cached_key candidate;
+	struct glwp_scratch glwp;
 	struct message message;
 	struct stamp_note note;
 	struct verdict verdict;

@@ -23,17 +23,27 @@ enum queue {
 
 /*
  * Every packet is counted under exactly one reason. The names are public (status, metrics, trace)
- * and the positions index pinned counters, so a new reason goes at the end.
+ * and the positions index pinned counters, so a change of order raises those maps' version.
  */
 #define REASONS(X)                                  \
 	/* Forwarded with priority. */              \
 	X(RESERVED, reserved)                       \
+	X(GUARANTEED, guaranteed)                   \
 	/* Forwarded without. */                    \
 	X(BEST_EFFORT, best_effort)                 \
 	X(STALE, stale)                             \
 	X(RESERVATION_EARLY, reservation_early)     \
 	X(RESERVATION_EXPIRED, reservation_expired) \
 	X(OVER_RATE, over_rate)                     \
+	X(GLWP_MALFORMED, glwp_malformed)           \
+	X(GLWP_STALE, glwp_stale)                   \
+	X(GLWP_EXPIRED, glwp_expired)               \
+	X(GLWP_FORGED, glwp_forged)                 \
+	X(GLWP_BLOCKED, glwp_blocked)               \
+	X(GLWP_DUPLICATE, glwp_duplicate)           \
+	X(GLWP_OVERUSE, glwp_overuse)               \
+	X(GLWP_OVER_PAIR, glwp_over_pair)           \
+	X(GLWP_BUSY, glwp_busy)                     \
 	X(PADDED, padded)                           \
 	/* Left to the kernel. */                   \
 	X(NOT_SCION, not_scion)                     \

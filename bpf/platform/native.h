@@ -18,6 +18,10 @@ typedef struct native_env env_t;
 #define env_now(env)		  ((env)->now)
 #define env_device(env)		  ((env)->device)
 
+#define env_glwp_word(env, index)      (&(env)->glwp_words[index])
+#define env_suspect(env, place)	       (&(env)->suspects[place])
+#define env_guarantee_cache(env, part) (&(env)->caches->guarantees[part])
+
 #define env_record_bytes(env)		  (*(const volatile u64 *)(env)->records.bytes)
 #define env_record_share(env, share)	  (&(env)->records.shares[share])
 #define env_push_record(env, record, len) ((env)->records.push((env)->records.queue, (const u8 *)(record), len))

@@ -59,6 +59,19 @@ struct {
 	ARRAY(ARRAY, u64, RECORD_SHARES, BPF_F_MMAPABLE);
 } record_shares SEC(".maps");
 
+/* GLWP's monitor, filter and cache. They get their sizes at load time, if it is on. */
+struct {
+	ARRAY(ARRAY, u64, 1, BPF_F_MMAPABLE);
+} glwp_words SEC(".maps");
+
+struct {
+	ARRAY(ARRAY, struct suspect, 1, BPF_F_MMAPABLE);
+} glwp_suspects SEC(".maps");
+
+struct {
+	ARRAY(PERCPU_ARRAY, struct guarantee_cache_part, 1, 0);
+} glwp_cache SEC(".maps");
+
 /* Set at load time. When it is off, the verifier removes what it guards. */
 const volatile u8 tracing = false;
 
@@ -84,6 +97,10 @@ INLINE u64 env_now(env_t *env)
 #define env_key_cache(env, part)  ((struct key_cache_part *)lookup(&key_cache, part))
 #define env_scratch(env)	  ((struct scratch *)lookup(&cpu_scratch, 0))
 #define env_device(env)		  ((env)->ingress_ifindex)
+
+#define env_glwp_word(env, index)      ((u64 *)lookup(&glwp_words, index))
+#define env_suspect(env, place)	       ((struct suspect *)lookup(&glwp_suspects, place))
+#define env_guarantee_cache(env, part) ((struct guarantee_cache_part *)lookup(&glwp_cache, part))
 
 #define env_record_bytes(env)		  bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA)
 #define env_record_share(env, share)	  ((u64 *)lookup(&record_shares, share))

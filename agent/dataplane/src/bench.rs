@@ -11,7 +11,7 @@ use fulmar_wire::UnixTime;
 
 use crate::native::HEADROOM;
 use crate::trace::INGRESS_DEVICE;
-use crate::xdp::{Program, XdpError, take_map, xdp_program};
+use crate::xdp::{Program, XdpError, program_map_bytes, take_map, xdp_program};
 use crate::{BURST, Pipeline, Settings, Tables, clock};
 
 /// The usual length of a frame: that of upstream's router benchmark.
@@ -101,6 +101,16 @@ impl XdpSubject {
         Ok(Self { program: Program::load(settings, now, None, false)?, harness: Harness::new(frames)? })
     }
 
+    /// Goes round other frames from now on.
+    pub fn load<const LEN: usize>(&mut self, frames: &[[u8; LEN]]) -> Result<(), XdpError> {
+        Harness::new(frames).map(|harness| self.harness = harness)
+    }
+
+    /// The memory that GLWP's maps take now.
+    pub fn glwp_map_bytes(&mut self) -> Result<u64, XdpError> {
+        program_map_bytes(self.program.xdp()?, "glwp_")
+    }
+
     /// The memory that the router's maps take.
     pub fn map_bytes(&self) -> u64 {
         self.program.map_bytes
@@ -123,22 +133,28 @@ impl Subject for XdpSubject {
 }
 
 /// The native build, in full bursts on this thread.
-pub struct NativeSubject<'a, const LEN: usize = FRAME_LEN> {
+pub struct NativeSubject<const LEN: usize = FRAME_LEN> {
     tables: Arc<Tables>,
     pipeline: Pipeline,
-    frames: std::iter::Cycle<std::slice::Iter<'a, [u8; LEN]>>,
+    frames: Vec<[u8; LEN]>,
+    next: usize,
 }
 
-impl<'a, const LEN: usize> NativeSubject<'a, LEN> {
+impl<const LEN: usize> NativeSubject<LEN> {
     /// Sets up the pipeline as an engine would.
-    pub fn new(settings: Settings, now: UnixTime, frames: &'a [[u8; LEN]]) -> Result<Self, XdpError> {
+    pub fn new(settings: Settings, now: UnixTime, frames: &[[u8; LEN]]) -> Result<Self, XdpError> {
         let tables = Tables::native(settings, now, 1)?;
         let pipeline = Pipeline::new(Arc::clone(&tables)).map_err(XdpError::Memory)?;
-        Ok(Self { tables, pipeline, frames: frames.iter().cycle() })
+        Ok(Self { tables, pipeline, frames: frames.to_vec(), next: 0 })
+    }
+
+    /// Goes round other frames from now on.
+    pub fn load(&mut self, frames: &[[u8; LEN]]) {
+        (self.frames, self.next) = (frames.to_vec(), 0);
     }
 }
 
-impl<const LEN: usize> Subject for NativeSubject<'_, LEN> {
+impl<const LEN: usize> Subject for NativeSubject<LEN> {
     fn tables(&self) -> &Tables {
         &self.tables
     }
@@ -148,8 +164,9 @@ impl<const LEN: usize> Subject for NativeSubject<'_, LEN> {
         let start = Instant::now();
         for done in (0..packets as usize).step_by(BURST) {
             let count = BURST.min(packets as usize - done);
-            for (buffer, frame) in buffers[..count].iter_mut().zip(&mut self.frames) {
-                buffer[HEADROOM..][..LEN].copy_from_slice(frame);
+            for buffer in &mut buffers[..count] {
+                buffer[HEADROOM..][..LEN].copy_from_slice(&self.frames[self.next]);
+                self.next = if self.next + 1 < self.frames.len() { self.next + 1 } else { 0 };
             }
             let mut burst = buffers.each_mut().map(|it| crate::Frame::new(&mut it[..HEADROOM + LEN], INGRESS_DEVICE));
             let burst = black_box(&mut burst[..count]);

@@ -125,7 +125,7 @@ impl Counters {
         self.0.hop_misses
     }
 
-    /// Flyovers that arrived on the link and whose key was not in the cache.
+    /// Flyovers and guarantees that arrived on the link and whose key was not in the cache.
     pub fn key_misses(&self) -> u64 {
         self.0.key_misses
     }
@@ -152,7 +152,7 @@ impl Counters {
         self.0.priority
     }
 
-    /// Packets bound for the link that had a flyover and earned no priority.
+    /// Packets bound for the link that had a flyover or a guarantee and earned no priority.
     pub fn demoted(&self) -> u64 {
         self.0.demoted
     }

@@ -10,6 +10,7 @@ pub mod clock;
 mod counters;
 pub mod driver;
 pub mod engine;
+pub mod glwp;
 pub mod guard;
 pub mod kernel;
 mod native;

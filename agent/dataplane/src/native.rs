@@ -1,9 +1,9 @@
 //! The native build of the pipeline.
 
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{io, ptr};
 
 use fulmar_wire::UnixTime;
 
@@ -27,6 +27,8 @@ pub enum TrafficClass {
     OneHop = sys::CLASS_ONE_HOP,
     /// Within the allowance of the router's answers.
     Reply = sys::CLASS_REPLY,
+    /// Within the allowance of the messages between GLWP services.
+    Glwp = sys::CLASS_GLWP,
     /// While the link's queue is short.
     BestEffort = sys::CLASS_BEST_EFFORT,
 }
@@ -173,6 +175,8 @@ impl Pipeline {
             policer: state.policer.as_mut_ptr().cast(),
             link_states: state.link_states.as_mut_ptr().cast(),
             counters: state.counters.as_mut_ptr().wrapping_add(self.thread * THREAD_COUNTER_BYTES).cast(),
+            glwp_words: state.glwp.as_ref().map_or(ptr::null_mut(), |memory| memory.words.as_mut_ptr().cast()),
+            suspects: state.glwp.as_ref().map_or(ptr::null_mut(), |memory| memory.suspects.as_mut_ptr().cast()),
             caches: &mut *self.caches,
             records: self.tables.records.raw(self.thread),
             now: self.now.as_nanos() as u64,

@@ -11,7 +11,7 @@ use fulmar_wire::{Bandwidth, BandwidthEncoding, HopKey, InterfaceId, IsdAs, Link
 
 use crate::clock::WallOffset;
 use crate::kernel::{Port, Stack, Vlan};
-use crate::witness;
+use crate::{glwp, witness};
 
 /// All that the pipeline knows.
 #[derive(Clone, Debug)]
@@ -28,6 +28,8 @@ pub struct Settings {
     pub keys: Keys,
     /// What Signet's notifications are stamped with, if the router is a witness.
     pub witness: Option<witness::Keys>,
+    /// What guarantees are verified with and held to, if the router honours them.
+    pub glwp: Option<glwp::Settings>,
     /// How wall time follows from the monotonic clock.
     pub wall_offset: WallOffset,
 }
@@ -119,6 +121,11 @@ impl Shaping {
     pub const DEFAULT_QUEUE: Duration = Duration::from_millis(5);
     /// Ethernet's preamble, checksum and gap.
     pub const DEFAULT_OVERHEAD: u8 = 24;
+
+    /// What each kind of control traffic may take of a link with this rate, whatever else fills it.
+    pub fn allowance(rate: Bandwidth) -> Bandwidth {
+        rate.scaled(0.01).max(Bandwidth::from_kbps(16))
+    }
 
     /// The default terms at a rate.
     pub fn new(rate: Bandwidth) -> Self {

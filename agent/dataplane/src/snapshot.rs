@@ -11,7 +11,7 @@ use fulmar_wire::{Bandwidth, BandwidthCode, LinkType, UnixTime};
 use zeroize::Zeroize;
 
 use crate::kernel::Vlan;
-use crate::settings::{KeySet, Link, LinkId, NextHop, Settings};
+use crate::settings::{KeySet, Link, LinkId, NextHop, Settings, Shaping};
 use crate::sys;
 
 /// The most links that a router has, its internal link and siblings included.
@@ -21,9 +21,6 @@ pub const MAX_HOSTS: usize = (sys::HOST_WAYS as usize) << sys::HOST_BUCKET_BITS;
 
 /// The virtual queue drains at this share of the link's rate, so that the real one can catch up.
 const DRAIN: f64 = 0.97;
-/// Each kind of control traffic may take this share of a link past the queue, and at least [`LEAST_ALLOWANCE`].
-const ALLOWANCE: f64 = 0.01;
-const LEAST_ALLOWANCE: Bandwidth = Bandwidth::from_kbps(16);
 /// How many packets a second each link may hand to the agent.
 const BFD_PER_SECOND: u32 = 2000;
 const ONE_HOP_PER_SECOND: u32 = 20_000;
@@ -166,7 +163,7 @@ impl Snapshot {
             }
             if let Some(shaping) = shaping {
                 raw.byte_cost = byte_cost(shaping.rate.scaled(DRAIN));
-                raw.allowance_byte_cost = byte_cost(shaping.rate.scaled(ALLOWANCE).max(LEAST_ALLOWANCE));
+                raw.allowance_byte_cost = byte_cost(Shaping::allowance(shaping.rate));
                 raw.frame_overhead = shaping.overhead.saturating_add(link.vlan().map_or(0, |_| VLAN_LEN));
                 raw.threshold = ticks(shaping.queue);
                 raw.overhead = ETHERNET_LEN + ip_and_udp_len(link.local.ip()) + u16::from(raw.frame_overhead);
@@ -219,6 +216,7 @@ impl Snapshot {
 impl Drop for Snapshot {
     fn drop(&mut self) {
         self.raw.witness.wipe();
+        self.raw.glwp.wipe();
         for keys in &mut self.raw.keys {
             keys.hop_key.word.zeroize();
             keys.secrets.iter_mut().for_each(|secret| secret.key.word.zeroize());
@@ -248,7 +246,7 @@ pub(crate) fn ticks(time: Duration) -> u64 {
 }
 
 /// Rounded up, so that no meter lets more through than it should. Zero stands for no rate.
-fn byte_cost(rate: Bandwidth) -> u64 {
+pub(crate) fn byte_cost(rate: Bandwidth) -> u64 {
     let at_one_bit_per_second = u128::from(ticks(Duration::from_secs(8))) << sys::BYTE_COST_BITS;
     if rate == Bandwidth::ZERO { 0 } else { at_one_bit_per_second.div_ceil(rate.bps().into()) as u64 }
 }

@@ -8,7 +8,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use crate::settings::LinkId;
 use crate::snapshot::{MAX_LINKS, Slot, TooManyLinks};
-use crate::sys;
+use crate::{glwp, sys};
 
 const SLOTS: usize = sys::LINK_SLOTS as usize;
 pub(crate) const POLICER_BYTES: usize = sys::RESERVATION_IDS as usize * size_of::<u64>();
@@ -23,16 +23,18 @@ pub(crate) struct State {
     pub link_states: MmapRaw,
     /// A block of [`THREAD_COUNTER_BYTES`] for each thread.
     pub counters: MmapRaw,
+    pub glwp: Option<glwp::Memory>,
 }
 
 impl State {
     /// Private memory, of which only the pages in use take room.
-    pub fn anonymous(threads: usize) -> io::Result<Self> {
+    pub fn anonymous(threads: usize, glwp: Option<&glwp::Settings>) -> io::Result<Self> {
         let map = |len| MmapOptions::new().len(len).map_anon().map(MmapRaw::from);
         Ok(Self {
             policer: map(POLICER_BYTES)?,
             link_states: map(LINK_STATE_BYTES)?,
             counters: map(threads * THREAD_COUNTER_BYTES)?,
+            glwp: glwp.map(glwp::Memory::anonymous).transpose()?,
         })
     }
 
@@ -114,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_link_keeps_its_slot_and_a_new_one_gets_an_untouched_slot() {
-        let state = State::anonymous(1).unwrap();
+        let state = State::anonymous(1, None).unwrap();
         state.assign_slots(&links([7, 8])).unwrap();
         let (slots, cleared) = state.assign_slots(&links([9, 8])).unwrap();
         assert_eq!((slots, cleared), (vec![Slot(0), Slot(3), Slot(2)], vec![Slot(3)]));
@@ -122,7 +124,7 @@ mod tests {
 
     #[test]
     fn a_reused_slot_starts_from_zero_and_the_limit_holds() {
-        let state = State::anonymous(1).unwrap();
+        let state = State::anonymous(1, None).unwrap();
         state.assign_slots(&links(1..255)).unwrap();
         state.counters(Slot(1)).next().unwrap()[0].store(5, Relaxed);
         assert_eq!(state.assign_slots(&links(2..256)).unwrap().1, [Slot(1)]);

@@ -8,6 +8,7 @@ use arc_swap::ArcSwap;
 use fulmar_wire::UnixTime;
 
 use crate::counters::Counters;
+use crate::glwp::Blocked;
 use crate::settings::Settings;
 use crate::snapshot::{Slot, Snapshot};
 use crate::state::State;
@@ -28,7 +29,7 @@ pub struct Tables {
 impl Tables {
     /// Tables for the native pipeline alone, on up to `threads` threads.
     pub fn native(settings: Settings, now: UnixTime, threads: usize) -> Result<Arc<Self>, XdpError> {
-        Self::new(State::anonymous(threads).map_err(XdpError::Memory)?, None, settings, now)
+        Self::new(State::anonymous(threads, settings.glwp.as_ref()).map_err(XdpError::Memory)?, None, settings, now)
     }
 
     pub(crate) fn new(
@@ -87,6 +88,11 @@ impl Tables {
         Ok(sum)
     }
 
+    /// The guaranteed flows that are blocked at `now`.
+    pub fn blocked(&self, now: UnixTime) -> Vec<Blocked> {
+        self.state.glwp.as_ref().map(|memory| memory.blocked(now)).unwrap_or_default()
+    }
+
     /// Gives the witness's records to `each`, until none is left.
     pub fn drain_records(&self, mut each: impl FnMut(&Record<'_>)) {
         while self.records.take(&mut each) > 0 {}
@@ -110,5 +116,7 @@ fn lay_out(state: &State, maps: Option<&Maps>, settings: Settings, now: UnixTime
     if let Some(maps) = maps {
         cleared.into_iter().try_for_each(|slot| maps.clear_counters(slot))?;
     }
-    Ok(Snapshot::new(settings, slots, now))
+    let mut snapshot = Snapshot::new(settings, slots, now);
+    state.glwp.iter().for_each(|memory| memory.equip(&mut snapshot));
+    Ok(snapshot)
 }

@@ -30,7 +30,9 @@ pub struct Reason(pub(crate) u8);
 impl Reason {
     /// Forwarded with priority.
     pub const RESERVED: Self = Self(sys::REASON_RESERVED as u8);
-    /// Forwarded without a flyover.
+    /// Forwarded with priority, on a GLWP guarantee.
+    pub const GUARANTEED: Self = Self(sys::REASON_GUARANTEED as u8);
+    /// Forwarded without a flyover or a guarantee.
     pub const BEST_EFFORT: Self = Self(sys::REASON_BEST_EFFORT as u8);
     /// A hop or flyover MAC is wrong.
     pub const BAD_MAC: Self = Self(sys::REASON_BAD_MAC as u8);
@@ -117,7 +119,7 @@ impl Verdict {
         Reason(self.0.reason)
     }
 
-    /// Whether a reservation earned the packet priority.
+    /// Whether a reservation or a guarantee earned the packet priority.
     pub fn priority(&self) -> bool {
         self.0.priority != 0
     }

@@ -1,9 +1,7 @@
 //! Running frames through the guard's XDP program, on no device.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use aya::maps::MapData;
 use aya::programs::{TestRun, TestRunOptions};
 
 use super::{Action, Capacity, Program, Settings, Tables};
@@ -52,9 +50,6 @@ impl DryRun {
 
     /// The memory that the XDP program's maps take now, with one snapshot.
     pub fn map_bytes(&mut self) -> Result<u64, XdpError> {
-        let ids = self.0.xdp()?.info().and_then(|info| info.map_ids()).map_err(XdpError::kernel("list the maps"))?;
-        let charged = |id| xdp::charged_bytes(&MapData::from_id(id).map_err(XdpError::kernel("open a map"))?);
-        let maps: Result<u64, _> = BTreeSet::from_iter(ids.unwrap_or_default()).into_iter().map(charged).sum();
-        Ok(maps? + size_of::<crate::sys::guard_config>() as u64)
+        Ok(xdp::program_map_bytes(self.0.xdp()?, "")? + size_of::<crate::sys::guard_config>() as u64)
     }
 }

@@ -36,6 +36,7 @@ pub fn load_router(extras: Extras) -> Result<Loaded, XdpError> {
         policy: Policy::default(),
         keys: KeySet::derive(&MasterKey::new([0; 16]), SecretSchedule::default()).into(),
         witness: None,
+        glwp: None,
         wall_offset: WallOffset::default(),
     };
     let mut program = xdp::Program::load_with(settings, SystemTime::now().into(), None, false, extras)?;

@@ -1,11 +1,13 @@
 //! The program's maps, as the agent uses them.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aya::Ebpf;
 use aya::maps::{Array, ArrayOfMaps, Map, MapData, MapError, MapInfo, PerCpuArray, PerCpuValues};
+use aya::programs::Xdp;
 use bytemuck::Zeroable;
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -13,9 +15,9 @@ use super::{Pins, XdpError};
 use crate::counters::Counters;
 use crate::snapshot::{Slot, Snapshot};
 use crate::state::{self, State};
-use crate::sys;
 use crate::tap::{self, Role, Tap};
 use crate::witness::KernelQueue;
+use crate::{glwp, sys};
 
 /// A map whose content outlives the agent.
 pub(crate) struct PinnedMap {
@@ -30,23 +32,37 @@ pub(crate) struct PinnedMap {
 pub(crate) const GUARDS: PinnedMap = PinnedMap { name: "guards", version: 1, value_size: 4, entries: 256 };
 pub(crate) const GUARD_SLOTS: PinnedMap = PinnedMap { name: "guard_slots", ..GUARDS };
 
-pub(crate) const PINNED: [PinnedMap; 6] = [
+pub(crate) const PINNED: [PinnedMap; 8] = [
     GUARDS,
     GUARD_SLOTS,
     PinnedMap { name: "policer", version: 1, value_size: size_of::<u64>(), entries: sys::RESERVATION_IDS },
-    PinnedMap { name: "link_states", version: 1, value_size: size_of::<sys::link_state>(), entries: sys::LINK_SLOTS },
+    PinnedMap { name: "link_states", version: 2, value_size: size_of::<sys::link_state>(), entries: sys::LINK_SLOTS },
     PinnedMap {
         name: "cpu_counters",
-        version: 1,
+        version: 2,
         value_size: size_of::<sys::link_counters>(),
         entries: sys::LINK_SLOTS,
     },
     AGENT_COUNTERS,
+    GLWP_WORDS,
+    GLWP_SUSPECTS,
 ];
+
+const GLWP_WORDS: PinnedMap = PinnedMap { name: "glwp_words", version: 1, value_size: size_of::<u64>(), entries: 1 };
+const GLWP_SUSPECTS: PinnedMap =
+    PinnedMap { name: "glwp_suspects", value_size: size_of::<sys::suspect>(), ..GLWP_WORDS };
+
+/// GLWP's pinned maps, which take next to no room in a router without it.
+pub(crate) fn glwp_maps(settings: Option<&glwp::Settings>) -> [PinnedMap; 2] {
+    [
+        PinnedMap { entries: glwp::word_count(settings), ..GLWP_WORDS },
+        PinnedMap { entries: settings.map_or(1, |_| glwp::SUSPECTS), ..GLWP_SUSPECTS },
+    ]
+}
 
 const AGENT_COUNTERS: PinnedMap = PinnedMap {
     name: "agent_counters",
-    version: 1,
+    version: 2,
     value_size: size_of::<sys::link_counters>(),
     entries: sys::AGENT_THREADS * sys::LINK_SLOTS,
 };
@@ -68,11 +84,21 @@ pub(crate) struct Maps {
 }
 
 impl Maps {
-    pub fn take(ebpf: &mut Ebpf, counters: &PinnedMap) -> Result<(Self, State), XdpError> {
+    pub fn take(
+        ebpf: &mut Ebpf,
+        counters: &PinnedMap,
+        glwp: Option<&glwp::Settings>,
+    ) -> Result<(Self, State), XdpError> {
+        let glwp = glwp.map(glwp::Memory::sizes).map(|[words, suspects]| {
+            let (words, suspects) =
+                (map_memory(ebpf, GLWP_WORDS.name, words), map_memory(ebpf, GLWP_SUSPECTS.name, suspects));
+            Ok::<_, XdpError>(glwp::Memory { words: words?, suspects: suspects? })
+        });
         let state = State {
             policer: map_memory(ebpf, "policer", state::POLICER_BYTES)?,
             link_states: map_memory(ebpf, "link_states", state::LINK_STATE_BYTES)?,
             counters: map_memory(ebpf, counters.name, counters.entries as usize * counters.value_size)?,
+            glwp: glwp.transpose()?,
         };
         let maps = Self {
             snapshot: Mutex::new(take(ebpf, "snapshot")?),
@@ -134,7 +160,18 @@ pub(crate) fn memory(ebpf: &Ebpf) -> Result<u64, XdpError> {
     Ok(bytes)
 }
 
-pub(crate) fn charged_bytes(map: &MapData) -> Result<u64, XdpError> {
+/// What the kernel charges now for those of a program's maps whose names begin with `prefix`.
+pub(crate) fn program_map_bytes(program: &Xdp, prefix: &str) -> Result<u64, XdpError> {
+    let ids = program.info().and_then(|info| info.map_ids()).map_err(XdpError::kernel("list the maps"))?;
+    let charged = |id| {
+        let map = MapData::from_id(id).map_err(XdpError::kernel("open a map"))?;
+        let info = map.info().map_err(XdpError::kernel("describe a map"))?;
+        if info.name().starts_with(prefix.as_bytes()) { charged_bytes(&map) } else { Ok(0) }
+    };
+    BTreeSet::from_iter(ids.unwrap_or_default()).into_iter().map(charged).sum()
+}
+
+fn charged_bytes(map: &MapData) -> Result<u64, XdpError> {
     let info = format!("/proc/self/fdinfo/{}", map.fd().as_fd().as_raw_fd());
     let info = fs::read_to_string(info).map_err(XdpError::kernel("describe a map"))?;
     let charged = info.lines().find_map(|line| line.strip_prefix("memlock:")?.trim().parse::<u64>().ok());

@@ -25,7 +25,7 @@ use fulmar_wire::UnixTime;
 
 pub use attach::{Attachment, Router};
 pub use error::XdpError;
-pub(crate) use maps::{Maps, PinnedMap, charged_bytes};
+pub(crate) use maps::{Maps, PinnedMap, program_map_bytes};
 pub(crate) use mode::new_link;
 pub use mode::{Mode, ModeChoice};
 pub use next::{NextError, NextPrograms, check_next};
@@ -36,6 +36,7 @@ pub use spread::Spread;
 pub use sweep::{Swept, sweep};
 
 use crate::settings::Settings;
+use crate::sys;
 use crate::tables::Tables;
 
 /// The BPF object, which also loads with `bpftool` and `ip link`.
@@ -82,14 +83,20 @@ impl Program {
     ) -> Result<Self, XdpError> {
         check_privileges()?;
         let (tracing, steering) = (u8::from(tracing), u8::from(extras.steering));
-        let counters = maps::agent_counters(extras.workers, pins);
+        let (counters, glwp) = (maps::agent_counters(extras.workers, pins), settings.glwp.as_ref());
+        let [words, suspects] = maps::glwp_maps(glwp);
+        let sized = [&counters, &words, &suspects];
         let mut loader = EbpfLoader::new();
         // The program uses no kernel types, so it need not pay for parsing them.
         loader.btf(None).override_global("tracing", &tracing, true);
-        loader.override_global("steering", &steering, true).map_max_entries(counters.name, counters.entries);
+        loader.override_global("steering", &steering, true);
+        loader.map_max_entries("glwp_cache", glwp.map_or(1, |_| sys::GUARANTEE_CACHE_PARTS));
+        for map in sized {
+            loader.map_max_entries(map.name, map.entries);
+        }
         extras.spread.prepare(&mut loader)?;
         if let Some(pins) = pins {
-            for map in maps::PINNED.iter().map(|map| if map.name == counters.name { &counters } else { map }) {
+            for map in maps::PINNED.iter().map(|map| sized.into_iter().find(|it| it.name == map.name).unwrap_or(map)) {
                 loader.map_pin_path(map.name, pins.prepare_map(map)?);
             }
         }
@@ -101,7 +108,7 @@ impl Program {
         extras.spread.start(&mut ebpf)?;
 
         let map_bytes = maps::memory(&ebpf)?;
-        let (maps, state) = Maps::take(&mut ebpf, &counters)?;
+        let (maps, state) = Maps::take(&mut ebpf, &counters, glwp)?;
         let tables = Tables::new(state, Some((maps, maps::take_records(&mut ebpf)?)), settings, now)?;
         Ok(Self { ebpf, tables, map_bytes })
     }

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::draft::{Draft, arriving, to_port};
 use crate::fixture::*;
-use crate::rig::Rig;
+use crate::rig::{Rig, plain_reasons};
 use crate::underlay::assert_underlay;
 
 fn pick<T: Clone>(random: &mut Random, items: &[T]) -> T {
@@ -130,7 +130,7 @@ fn run_packet(rig: &mut Rig, ingress: u16, packet: &[u8]) -> Outcome {
 fn assert_reached_all_but(rig: &Rig, unlikely: &[&str]) {
     rig.audit("at the end");
     let reached = rig.reasons();
-    let missed: Vec<_> = Reason::all().filter(|it| !reached.contains(it) && !unlikely.contains(&it.name())).collect();
+    let missed: Vec<_> = plain_reasons().filter(|it| !reached.contains(it) && !unlikely.contains(&it.name())).collect();
     assert_eq!(missed, [], "the input no longer reaches these reasons");
 }
 

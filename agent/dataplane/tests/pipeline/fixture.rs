@@ -120,6 +120,7 @@ pub fn bare_router(isd_as: IsdAs, keys: &KeySet, internal: SocketAddr) -> Settin
         policy: Policy { dispatched_ports: 31000..=32767, replies_per_second: 1_000_000, ..Policy::default() },
         keys: keys.clone().into(),
         witness: None,
+        glwp: None,
         wall_offset: WallOffset::default(),
     }
 }

@@ -8,6 +8,7 @@ mod differential;
 mod draft;
 mod engine;
 mod fixture;
+mod glwp;
 mod guard;
 mod keys;
 mod links;

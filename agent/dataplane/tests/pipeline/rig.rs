@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::time::Duration;
 
+use fulmar_dataplane::glwp::Blocked;
 use fulmar_dataplane::trace::{Build, Outcome, Tracer};
 use fulmar_dataplane::witness::Record;
 use fulmar_dataplane::{Action, Counters, LinkId, Reason, Settings, SizeClass, Slot, Verdict};
@@ -32,6 +33,11 @@ enum Count {
     Priority,
     Refused,
     Relayed,
+}
+
+/// Those of a router without GLWP. The others have tests of their own.
+pub fn plain_reasons() -> impl Iterator<Item = Reason> {
+    Reason::all().filter(|&reason| reason != Reason::GUARANTEED && !reason.name().starts_with("glwp_"))
 }
 
 /// The counts that are not zero.
@@ -104,6 +110,11 @@ impl Rig {
     #[track_caller]
     pub fn count<T: PartialEq + Debug>(&self, link: LinkId, read: impl Fn(&Counters) -> T) -> T {
         self.agreed(|tracer| read(&tracer.tables().counters(self.slot(link)).unwrap()))
+    }
+
+    #[track_caller]
+    pub fn blocked(&self) -> Vec<Blocked> {
+        self.agreed(|tracer| tracer.tables().blocked(self.now))
     }
 
     /// Takes the witness's records.

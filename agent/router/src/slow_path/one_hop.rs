@@ -1,6 +1,7 @@
 //! One-hop paths, over which neighbouring control services exchange beacons before any other path exists.
 
 use std::borrow::Cow;
+use std::net::SocketAddr;
 
 use fulmar_dataplane::{LinkId, Slot, TrafficType};
 use fulmar_wire::{HopField, InterfaceId, IsdAs, OneHopPath, Packet, Path};
@@ -25,8 +26,14 @@ fn leave(job: &Job<'_>, packet: &Packet<'_>, mut path: OneHopPath) -> Result<Dis
         return Err(Refusal::BadOneHopMac);
     }
     path.info.seg_id ^= path.first.mac.chain();
+    let is_for = |service: &SocketAddr| {
+        packet.header.destination.host.ip() == Some(service.ip())
+            && packet.udp().is_ok_and(|udp| udp.destination_port == service.port())
+    };
+    let purpose =
+        if job.profile.glwp_services.get(&egress).is_some_and(is_for) { Purpose::GlwpOut } else { Purpose::OneHopOut };
     let packet = with_path(job, packet, path)?;
-    Ok(Dispatch { purpose: Purpose::OneHopOut, link, host: job.verdict.host(), packet, kind: TrafficType::Other })
+    Ok(Dispatch { purpose, link, host: job.verdict.host(), packet, kind: TrafficType::Other })
 }
 
 fn arrive(

@@ -37,6 +37,8 @@ outcomes! {
         Stun = "stun_answered",
         /// It leaves the AS on a one-hop path.
         OneHopOut = "one_hop_sent",
+        /// It does so for the neighbour's GLWP service.
+        GlwpOut = "glwp_sent",
         /// It came on a one-hop path for a host or service of this AS.
         OneHopIn = "one_hop_delivered",
         /// It is for a service address.
@@ -107,6 +109,7 @@ impl Dispatch<'_> {
         match self.purpose {
             Purpose::Error | Purpose::Traceroute | Purpose::Stun => TrafficClass::Reply,
             Purpose::OneHopOut => TrafficClass::OneHop,
+            Purpose::GlwpOut => TrafficClass::Glwp,
             // An arriving one-hop packet has no MAC of ours, so nothing shows that it deserves the allowance.
             Purpose::OneHopIn | Purpose::Service | Purpose::ErrorDelivery | Purpose::Epic => TrafficClass::BestEffort,
         }

@@ -17,6 +17,8 @@ pub struct Profile {
     pub neighbours: BTreeMap<InterfaceId, IsdAs>,
     /// The instances of each service.
     pub services: BTreeMap<Service, Vec<SocketAddr>>,
+    /// The GLWP service of the AS behind each interface that has one.
+    pub glwp_services: BTreeMap<InterfaceId, SocketAddr>,
     /// The keys of its SCMP messages.
     pub authenticator: Authenticator,
 }
@@ -28,6 +30,7 @@ impl Profile {
             address: view.internal.ip(),
             neighbours: view.interfaces.iter().map(|(&id, interface)| (id, interface.neighbour)).collect(),
             services: topology.services.clone(),
+            glwp_services: BTreeMap::new(),
             authenticator: authentication.into(),
         }
     }

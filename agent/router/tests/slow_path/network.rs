@@ -67,6 +67,7 @@ impl Router {
             address: links[0].local.ip(),
             neighbours: BTreeMap::new(),
             services: BTreeMap::new(),
+            glwp_services: BTreeMap::new(),
             authenticator: Authentication::Off.into(),
         };
         let settings = Settings {
@@ -76,6 +77,7 @@ impl Router {
             policy: Policy { dispatched_ports: PORT..=32767, ..Policy::default() },
             keys: keys.into(),
             witness: None,
+            glwp: None,
             wall_offset: WallOffset::default(),
         };
         Self { settings, profile }

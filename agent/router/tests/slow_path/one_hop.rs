@@ -85,3 +85,15 @@ fn the_path_must_join_the_two_ases_of_its_link() {
     let to_a_sibling = network.send(1, 3, &udp(&header(layout, 1)));
     assert_eq!(to_a_sibling.unwrap_err(), "bad_one_hop");
 }
+
+#[test]
+fn messages_for_a_neighbours_glwp_service_have_an_allowance_of_their_own() {
+    let layout = Layout::PLAIN;
+    let mut network = Network::new(layout);
+    let router = network.router(1, 2);
+    router.profile.glwp_services.insert(InterfaceId(2), layout.host(2));
+    for (port, class) in [(PORT, TrafficClass::Glwp), (PORT + 1, TrafficClass::OneHop)] {
+        let packet = header(layout, 1).build_udp(PORT, port, b"").unwrap();
+        assert_eq!(router.receive(layout.host(1), layout.router(1, 2), &packet, NOW, 0).unwrap().class, Some(class));
+    }
+}

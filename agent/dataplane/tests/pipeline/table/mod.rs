@@ -5,12 +5,12 @@ mod refused;
 
 use std::net::SocketAddr;
 
-use fulmar_dataplane::{Action, Reason, Scmp};
+use fulmar_dataplane::{Action, Scmp};
 use fulmar_wire::LinkType::{Child, Core, Parent, Peer};
 
 use crate::draft::Draft;
 use crate::fixture::*;
-use crate::rig::Rig;
+use crate::rig::{Rig, plain_reasons};
 use crate::underlay::assert_underlay;
 
 struct Row {
@@ -104,7 +104,7 @@ fn each_row_gets_its_verdict_output_and_counters() {
 #[test]
 fn every_reason_has_a_row() {
     let rows = rows();
-    let missing: Vec<_> = Reason::all().filter(|reason| rows.iter().all(|row| row.reason != reason.name())).collect();
+    let missing: Vec<_> = plain_reasons().filter(|reason| rows.iter().all(|row| row.reason != reason.name())).collect();
     assert_eq!(missing, []);
 }
 

@@ -112,6 +112,7 @@ fn router(isd_as: IsdAs, master: &[u8], links: Vec<Link>) -> Settings {
         policy: Policy::default(),
         keys,
         witness: None,
+        glwp: None,
         wall_offset: WallOffset::default(),
     }
 }
