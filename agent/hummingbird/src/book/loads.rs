@@ -57,6 +57,21 @@ impl Loads {
         self.issued.get(&link).map_or(0, |timeline| timeline.peak(seconds).1)
     }
 
+    /// The first second from which every link is within its limit for good, unless that is `now`.
+    pub fn exceeds_until(&self, capacities: &Capacities, now: u64) -> Option<u64> {
+        const END: u64 = 1 << 32;
+        let exceeds_after = |second| {
+            self.taken.iter().any(|(&(interface, direction), timeline)| {
+                let limit = capacities.limit(interface).ok().flatten();
+                let left = limit.map(|limit| capacities.left_by_standing(limit, interface, direction));
+                left.is_some_and(|left| timeline.peak(&(second..END)).1 > left.bps())
+            })
+        };
+        let bits = (0..END.ilog2()).rev().map(|bit| 1 << bit);
+        let further = |last, step| if last + step < END && exceeds_after(last + step) { last + step } else { last };
+        exceeds_after(now).then(|| bits.fold(now, further) + 1)
+    }
+
     pub fn check_room(
         &self,
         interface: InterfaceId,

@@ -115,6 +115,11 @@ impl Book {
         self.grants.iter().chain(self.sales()).map(|grant| grant.terms.starts_at()).max()
     }
 
+    /// Until when it has more on some link than these capacities, which may be smaller than those it was filled under.
+    pub fn exceeds_until(&mut self, capacities: &Capacities, now: UnixTime) -> Option<UnixTime> {
+        self.loads(capacities).exceeds_until(capacities, now.as_secs()).map(UnixTime::from_secs)
+    }
+
     /// Forgets what has ended by `now`.
     pub fn prune(&mut self, now: UnixTime) {
         let now = now.as_secs();

@@ -64,7 +64,7 @@ impl Exchange {
     }
 
     /// A failing disk costs a fetch, not the key.
-    fn stored(&self, series: Series, epoch: Epoch) -> Option<Key> {
+    pub fn stored(&self, series: Series, epoch: Epoch) -> Option<Key> {
         self.store.get(series, epoch).inspect_err(|error| tracing::error!("{error}")).ok().flatten()
     }
 

@@ -7,6 +7,7 @@ mod discovery;
 mod exchange;
 mod gate;
 mod listener;
+mod local;
 mod peers;
 mod policy;
 mod prefetch;
@@ -83,6 +84,7 @@ pub struct KeyServer {
     exchange: Arc<Exchange>,
     connections: Counters,
     requests: Counters,
+    wanted: local::Wanted,
 }
 
 /// How a key server is doing.
@@ -121,7 +123,8 @@ impl KeyServer {
         let (address, listener) = bind(listen).map_err(|error| Error::Listen(listen, error))?;
         let exchange = Arc::new(Exchange::new(Store::open(state_dir, policy.local_as())?));
         let (policy, [connections, requests]) = (watch::Sender::new(Arc::new(policy)), Default::default());
-        let server = Self { policy, listener, address, exchange, connections, requests };
+        let server =
+            Self { policy, listener, address, exchange, connections, requests, wanted: local::Wanted::default() };
         server.prepare(&server.policy())?;
         Ok(Arc::new(server))
     }
@@ -133,6 +136,7 @@ impl KeyServer {
         tokio::select! {
             never = self.accept(listener) => Ok(never),
             never = self.prefetch() => Ok(never),
+            never = self.fetch_wanted() => Ok(never),
         }
     }
 
