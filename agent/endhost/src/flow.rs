@@ -221,6 +221,12 @@ impl Flow {
         Ok(self)
     }
 
+    /// The same flow with so many bytes of the MTU left free, as for a guarantee's stamp.
+    #[must_use]
+    pub fn leaving(self, len: usize) -> Self {
+        Self { mtu: usize::from(self.mtu).saturating_sub(len) as u16, ..self }
+    }
+
     fn extend(&mut self, header: &Header, kind: Protocol, extension: &[u8]) -> Result<(), FlowError> {
         if self.extension_len != 0 {
             return Err(FlowError::SecondExtension);

@@ -56,6 +56,7 @@
 mod batch;
 mod cipher;
 mod flow;
+mod guarantee;
 mod pacer;
 mod path;
 pub mod perf;
@@ -67,7 +68,9 @@ pub mod traceroute;
 
 pub use batch::{BATCH_SIZE, MAX_PACKET_LEN, ReceiveBatch, Received, SendBatch};
 pub use flow::{Flow, FlowError, FlowOptions};
+pub use fulmar_wire::AsHop;
+pub use guarantee::{Guarantee, GuaranteeError, Guarantees};
 pub use pacer::Pacer;
-pub use path::{AsHop, Path, PathError};
+pub use path::{Path, PathError};
 pub use reservation::Reservation;
 pub use socket::Socket;

@@ -1,10 +1,9 @@
 //! A path as a sender needs it, and the file that holds one.
 
-use std::fmt;
 use std::net::SocketAddr;
 
 use fulmar_keys::file::{Access, Existing, FileError, JsonFormat};
-use fulmar_wire::{ForwardingPath, InterfaceId, IsdAs, UnixTime, WireError};
+use fulmar_wire::{AsHop, ForwardingPath, IsdAs, UnixTime, WireError};
 use serde::{Deserialize, Serialize};
 
 const FORMAT: JsonFormat = JsonFormat { name: "path file", version: 1, limit: 64 << 10, access: Access::Public };
@@ -29,23 +28,6 @@ pub enum PathError {
     /// A member of the file disagrees with the others.
     #[error("\"{0}\" disagrees with the rest of the file; make the file again")]
     Inconsistent(&'static str),
-}
-
-/// One AS on a path, with the interfaces that a reservation there must name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct AsHop {
-    /// The AS.
-    pub isd_as: IsdAs,
-    /// The interface by which packets enter; 0 in the source AS.
-    pub ingress: InterfaceId,
-    /// The interface by which packets leave; 0 in the destination AS.
-    pub egress: InterfaceId,
-}
-
-impl fmt::Display for AsHop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} from interface {} to {}", self.isd_as, self.ingress, self.egress)
-    }
 }
 
 /// A standard SCION path from this host's AS to another, with what a sender must know about it.

@@ -57,6 +57,7 @@ fn test(server: SocketAddr, next_hop: SocketAddr) -> Test {
         server: ScionSocketAddr::new(IsdAs(4), server),
         reservations: vec![common::reservation(path.ases()[1], now().wire_secs())],
         path,
+        guarantee: None,
         rate: Bandwidth::from_mbps(100),
         overuse: false,
         size: SIZE,

@@ -1,7 +1,7 @@
 //! The `[gateway]` table.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use fulmar_wire::ScionSocketAddr;
@@ -35,6 +35,9 @@ pub struct Config {
     pub daemon: Option<String>,
     /// A folder of granted reservations.
     pub reservations: Option<PathBuf>,
+    /// The AS's GLWP service, whose guarantees stand in where a path has no reservation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub glwp: Option<SocketAddr>,
     /// Whether it heeds only those SCMP messages that their AS has signed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub authentic_scmp: bool,

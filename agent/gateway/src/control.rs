@@ -30,9 +30,14 @@ pub fn supply(site: &Site, mut supply: Supply) -> ! {
         let mut room = None::<u16>;
         for (peer, complaint) in site.peers.iter().zip(&mut complaints) {
             fetch_keys(site, peer, complaint);
-            let offers = supply.offers(peer.config.address.isd_as, site.now());
+            let mut offers = supply.offers(peer.config.address.isd_as, site.now());
+            if !peer.config.reserve.is_empty() || !peer.config.urgent.is_empty() {
+                supply.add_guarantees(&mut offers);
+            }
             let authenticator = if peer.trust.is_some() { Spao::EXTENSION_LEN as u16 } else { 0 };
-            let mtus = offers.iter().map(|offer| offer.ip_mtu([site.address, peer.config.address]));
+            let mtus = offers
+                .iter()
+                .map(|offer| offer.ip_mtu([site.address, peer.config.address], supply.guarantees.is_some()));
             room = mtus.map(|mtu| mtu.saturating_sub(authenticator)).chain(room).min();
             peer.supplied.store(Arc::new(offers));
             let mut health = peer.health();
@@ -128,7 +133,7 @@ fn probe_peer(site: &Site, peer: &Peer, batch: &mut SendBatch) -> Told {
 
     // Only the first probe asks for a reserved answer, which keeps the peer's reservation for its traffic.
     for (index, (choice, token)) in probes.iter().enumerate() {
-        site.signal(batch, site.flow(peer, choice), Frame::Probe(*token, index == 0), choice.offer.path.next_hop());
+        site.signal(batch, site.flow(peer, choice), Frame::Probe(*token, index == 0), choice.next_hop());
     }
     if let Some((requests, next_hop)) = search {
         for request in requests {
@@ -144,6 +149,9 @@ fn announce(peer: &Peer, told: &Told) {
     let (peer, wants_reservation, path) = (&peer.name, !peer.config.reserve.is_empty(), told.path.as_deref());
     match (told.state, told.culprit) {
         (State::Reserved, _) => tracing::info!(peer, path, "the peer is reached over reservations"),
+        (State::Guaranteed, _) => {
+            tracing::info!(peer, path, "there is no reservation; the peer is reached over a guarantee")
+        }
         (State::BestEffort, _) if wants_reservation => {
             tracing::warn!(peer, path, "there is no reservation; nothing is protected")
         }

@@ -198,12 +198,7 @@ impl Inbound<'_> {
             peer.choice.load_full().filter(|choice| choice.reserved && next.is_none_or(|next| now >= next))
         {
             *next = Some(now + PROBE_INTERVAL * 3 / 4);
-            self.site.signal(
-                &mut self.answers,
-                self.site.flow(peer, &choice),
-                Frame::Answer(token),
-                choice.offer.path.next_hop(),
-            );
+            self.site.signal(&mut self.answers, self.site.flow(peer, &choice), Frame::Answer(token), choice.next_hop());
         }
     }
 

@@ -134,7 +134,9 @@ struct Lane<'a> {
     /// Whether the flows do.
     signs: bool,
     plain: Option<(Flow, SocketAddr)>,
-    reserved: Option<Flow>,
+    reserved: Option<(Flow, SocketAddr)>,
+    /// What a guarantee's stamp adds to each of the latter's packets.
+    added_len: usize,
     rate: Bandwidth,
     pacer: Pacer,
     waiting: Queue,
@@ -144,7 +146,7 @@ impl<'a> Lane<'a> {
     fn new(peer: &'a Peer) -> Self {
         let (rate, waiting) = (Bandwidth::ZERO, Queue::default());
         let pacer = Pacer::new(rate, Instant::now());
-        Self { peer, choice: None, signs: false, plain: None, reserved: None, rate, pacer, waiting }
+        Self { peer, choice: None, signs: false, plain: None, reserved: None, added_len: 0, rate, pacer, waiting }
     }
 
     fn due(&self) -> Option<Instant> {
@@ -175,10 +177,14 @@ impl<'a> Lane<'a> {
         self.plain = choice.and_then(|choice| {
             flow(&Choice { reserved: false, ..choice.clone() }).zip(Some(choice.offer.path.next_hop()))
         });
-        self.reserved = choice.filter(|choice| choice.reserved).and_then(flow);
+        self.reserved =
+            choice.filter(|choice| choice.reserved).and_then(|choice| flow(choice).zip(Some(choice.next_hop())));
+        self.added_len = choice.and_then(Choice::guarantee).map_or(0, |guarantee| guarantee.added_len);
 
-        let bought = choice.and_then(|choice| choice.offer.bandwidth()).unwrap_or_default();
-        let probes = self.reserved.as_ref().map(|flow| tunnel::probe_rate(flow.packet_len(0) - UDP_HEADER_LEN));
+        let guaranteed = |choice: &Choice| Some(choice.guarantee()?.rate_for(choice.offer.path.mtu().into()));
+        let bought = choice.and_then(|choice| choice.offer.bandwidth().or(guaranteed(choice))).unwrap_or_default();
+        let header_len = |(flow, _): &(Flow, _)| flow.packet_len(self.added_len) - UDP_HEADER_LEN;
+        let probes = self.reserved.as_ref().map(header_len).map(tunnel::probe_rate);
         self.rate = Bandwidth::from_bps(bought.bps().saturating_sub(probes.unwrap_or_default().bps()));
         self.reserved.take_if(|_| self.rate == Bandwidth::ZERO);
         // The debt carries over, as it does in the routers' policers.
@@ -186,8 +192,8 @@ impl<'a> Lane<'a> {
     }
 
     fn admit(&mut self, len: usize, now: Instant) -> bool {
-        let Some(flow) = &self.reserved else { return false };
-        let packet_len = |body| flow.packet_len(body + tunnel::HEADER_LEN);
+        let Some((flow, _)) = &self.reserved else { return false };
+        let packet_len = |body| flow.packet_len(body + tunnel::HEADER_LEN + self.added_len);
         let (first, second) = parts(flow, len);
         self.pacer.admit(now, packet_len(first) + second.map_or(0, |second| Pacer::charge(packet_len(second)) as usize))
     }
@@ -205,9 +211,9 @@ impl<'a> Lane<'a> {
     }
 
     fn transmit(&mut self, wire: &mut Wire<'_>, packet: &[u8], reserved: bool) -> Result<(), Refusal> {
-        let (plain, next_hop) = self.plain.as_mut().ok_or(Refusal::NoPath)?;
-        let (flow, counter) = match self.reserved.as_mut().filter(|_| reserved) {
-            Some(flow) => (flow, &self.peer.reserved),
+        let plain = self.plain.as_mut().ok_or(Refusal::NoPath)?;
+        let ((flow, next_hop), counter) = match self.reserved.as_mut().filter(|_| reserved) {
+            Some(way) => (way, &self.peer.reserved),
             None => (plain, &self.peer.best_effort),
         };
         wire.carry(flow, *next_hop, packet).inspect(|()| counter.count())

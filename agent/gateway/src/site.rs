@@ -211,7 +211,8 @@ impl Site {
 
     pub fn flow(&self, peer: &Peer, Choice { offer, reserved }: &Choice) -> Result<Flow, FlowError> {
         let reservations = if *reserved { &offer.reservations[..] } else { &[] };
-        peer.sign(Flow::new(self.address, peer.config.address, &offer.path, reservations)?)
+        let stamp = offer.guarantee_in_use().filter(|_| *reserved).map_or(0, |guarantee| guarantee.added_len);
+        peer.sign(Flow::new(self.address, peer.config.address, &offer.path, reservations)?.leaving(stamp))
     }
 
     /// Sends a probe or an answer. One that cannot be built or sent is as good as lost, which is what probes find.

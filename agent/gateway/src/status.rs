@@ -62,6 +62,9 @@ pub struct PeerStatus {
     pub paths: usize,
     /// The smallest reservation on the path in use.
     pub reserved_bps: Option<u64>,
+    /// The guarantee of that path, which is used while it has no reservation.
+    #[serde(default)]
+    pub guaranteed_bps: Option<u64>,
     /// When the first of its reservations ends.
     pub reserved_until: Option<UnixTime>,
     /// Those reservations.
@@ -98,7 +101,7 @@ pub struct Held {
 /// IP packets sent to a peer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sent {
-    /// Over reservations.
+    /// Over reservations or the guarantee.
     pub reserved: u64,
     /// Without.
     pub best_effort: u64,
@@ -143,6 +146,7 @@ impl PeerStatus {
             path: offer.as_ref().map(|offer| offer.describe()),
             paths: health.route_count(),
             reserved_bps: offer.as_ref().and_then(|offer| offer.bandwidth()).map(Bandwidth::bps),
+            guaranteed_bps: offer.as_ref().and_then(|offer| Some(offer.guarantee?.bandwidth.bps())),
             reserved_until: offer.and_then(|offer| offer.reserved_until()),
             vanishes_at: health.locator().and_then(|(offer, locator)| locator.culprit(&offer.path)),
             path_changes: health.path_changes,

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fulmar_endhost::source::{self, PathSource, ReservationSource};
-use fulmar_endhost::{Path, Reservation};
+use fulmar_endhost::{Guarantee, Guarantees, Path, Reservation};
 use fulmar_keys::drkey::KeySource;
-use fulmar_wire::{Bandwidth, Flyover, IsdAs, PacketStamp, ScionSocketAddr, UDP_HEADER_LEN, UnixTime, tunnel};
+use fulmar_wire::{Bandwidth, Flyover, IsdAs, PacketStamp, ScionSocketAddr, UDP_HEADER_LEN, UnixTime, glwp, tunnel};
 
 use crate::Market;
 
@@ -28,6 +28,8 @@ pub struct Offer {
     pub path: Path,
     /// At most one for each AS.
     pub reservations: Vec<Reservation>,
+    /// What protects the path while it has none.
+    pub guarantee: Option<Guarantee>,
 }
 
 impl Offer {
@@ -36,16 +38,27 @@ impl Offer {
         self.reservations.iter().map(|reservation| reservation.bandwidth).min()
     }
 
+    /// The guarantee, if it is what protects the path.
+    pub fn guarantee_in_use(&self) -> Option<Guarantee> {
+        self.guarantee.filter(|_| self.reservations.is_empty())
+    }
+
+    pub(crate) fn is_protected(&self) -> bool {
+        !self.reservations.is_empty() || self.guarantee.is_some()
+    }
+
     /// When the first reservation ends.
     pub fn reserved_until(&self) -> Option<UnixTime> {
         self.reservations.iter().map(|reservation| reservation.terms.ends_at()).min()
     }
 
-    /// The longest IP packet that fits one SCION packet even with a flyover in every AS, so that it does not change as
-    /// reservations come and go.
-    pub(crate) fn ip_mtu(&self, ends: [ScionSocketAddr; 2]) -> u16 {
+    /// The longest IP packet that fits one SCION packet even with a flyover in every AS or a guarantee's stamp, so that
+    /// it does not change as those come and go.
+    pub(crate) fn ip_mtu(&self, ends: [ScionSocketAddr; 2], may_be_stamped: bool) -> u16 {
         let addresses = 28 + ends.iter().map(|end| end.addr().host.encoded_len()).sum::<usize>();
-        let path = self.path.forwarding().encoded_len() + PacketStamp::LEN + self.path.ases().len() * Flyover::LEN;
+        let flyovers = PacketStamp::LEN + self.path.ases().len() * Flyover::LEN;
+        let stamp = if may_be_stamped { glwp::option_len(self.path.ases().len()) } else { 0 };
+        let path = self.path.forwarding().encoded_len() + flyovers.max(stamp);
         self.path.mtu().saturating_sub((addresses + path + UDP_HEADER_LEN + tunnel::HEADER_LEN) as u16)
     }
 
@@ -53,13 +66,13 @@ impl Offer {
     pub(crate) fn with(&self, bought: &[Reservation], now: UnixTime) -> Self {
         let own = |hop| self.reservations.iter().find(|held| held.hop() == hop);
         let reservations = self.path.ases().iter().filter_map(|&hop| source::best(bought, hop, now).or(own(hop)));
-        Self { path: self.path.clone(), reservations: reservations.cloned().collect() }
+        Self { path: self.path.clone(), reservations: reservations.cloned().collect(), guarantee: self.guarantee }
     }
 
     /// Whether the two would build the same packets.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         let terms = |offer: &Self| offer.reservations.iter().map(|it| (it.isd_as, it.terms)).collect::<Vec<_>>();
-        let way = |offer: &Self| (offer.path.next_hop(), offer.path.mtu());
+        let way = |offer: &Self| (offer.path.next_hop(), offer.path.mtu(), offer.guarantee_in_use());
         self.path.forwarding() == other.path.forwarding() && way(self) == way(other) && terms(self) == terms(other)
     }
 
@@ -87,12 +100,21 @@ pub struct Supply {
     failed: UnixTime,
     pub(crate) market: Option<Market>,
     pub(crate) keys: Option<Arc<dyn KeySource>>,
+    pub(crate) guarantees: Option<Guarantees>,
 }
 
 impl Supply {
     /// For each AS of a path, the first source that has a reservation gives it.
     pub fn new(paths: Box<dyn PathSource>, reservations: Vec<Box<dyn ReservationSource>>) -> Self {
-        Self { paths, reservations, stock: BTreeMap::new(), failed: UnixTime::default(), market: None, keys: None }
+        Self {
+            paths,
+            reservations,
+            stock: BTreeMap::new(),
+            failed: UnixTime::default(),
+            market: None,
+            keys: None,
+            guarantees: None,
+        }
     }
 
     /// Has the gateway buy there for the peers whose configuration says so.
@@ -105,6 +127,21 @@ impl Supply {
     #[must_use]
     pub fn with_keys(self, keys: Arc<dyn KeySource>) -> Self {
         Self { keys: Some(keys), ..self }
+    }
+
+    /// Has the gateway ask there for guarantees.
+    #[must_use]
+    pub fn with_guarantees(self, guarantees: Guarantees) -> Self {
+        Self { guarantees: Some(guarantees), ..self }
+    }
+
+    /// Adds the guarantees that the service holds. It is asked also beside reservations, so that one is ready when they end.
+    pub(crate) fn add_guarantees(&mut self, offers: &mut [Offer]) {
+        let Some(service) = &mut self.guarantees else { return };
+        for offer in offers {
+            let answer = service.answer(&offer.path).inspect_err(|error| tracing::debug!("{error}")).ok().flatten();
+            offer.guarantee = answer.and_then(|answer| service.guarantee(&offer.path, &answer));
+        }
     }
 
     /// What can be used towards an AS at `now`. While the path source fails, its last paths serve until they expire.
@@ -140,7 +177,7 @@ impl Supply {
                     Err(error) => complaint = Some(format!("cannot get reservations towards {to}: {error}")),
                 }
             }
-            offers.push(Offer { path: path.clone(), reservations });
+            offers.push(Offer { path: path.clone(), reservations, guarantee: None });
         }
         offers.sort_by_key(|offer| std::cmp::Reverse(offer.reservations.len()));
         offers.truncate(MAX_PATHS);

@@ -1,12 +1,15 @@
 //! The sending end of a test.
 
+use std::net::SocketAddr;
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
-use fulmar_wire::{Bandwidth, ClockOffset, Packet, ScionSocketAddr, UnixTime};
+use fulmar_wire::{Bandwidth, ClockOffset, Packet, ScionSocketAddr, UDP_HEADER_LEN, UnixTime};
 
 use super::message::{Body, Delays, MIN_PAYLOAD, Message, Report};
-use crate::{Flow, FlowError, FlowOptions, MAX_PACKET_LEN, Pacer, Path, ReceiveBatch, Reservation, SendBatch, Socket};
+use crate::{
+    Flow, FlowError, FlowOptions, Guarantee, MAX_PACKET_LEN, Pacer, Path, ReceiveBatch, Reservation, SendBatch, Socket,
+};
 
 /// The shortest sleep. A fast sender wakes this often and sends what has fallen due in one system call.
 const TICK: Duration = Duration::from_micros(250);
@@ -17,6 +20,8 @@ const QUERY_INTERVAL: Duration = Duration::from_millis(10);
 const QUERY_TIME: Duration = Duration::from_secs(5);
 /// Until then queries are best effort, so that routers count exactly the load as reserved.
 const PLAIN_QUERY_TIME: Duration = Duration::from_secs(1);
+/// The common header, and the addresses of two IPv6 hosts.
+const MAX_ADDRESSES_LEN: usize = 60;
 
 /// A test could not be run, or its result could not be had.
 #[derive(Debug, thiserror::Error)]
@@ -71,9 +76,11 @@ pub struct Test {
     pub path: Path,
     /// Reservations for any of the path's ASes.
     pub reservations: Vec<Reservation>,
+    /// In their place, the guarantee over which to send.
+    pub guarantee: Option<Guarantee>,
     /// The rate, with packets charged as by [`Pacer::charge`].
     pub rate: Bandwidth,
-    /// Send at `rate` even if a reservation is smaller.
+    /// Send at `rate` even if a reservation or the guarantee is smaller.
     pub overuse: bool,
     /// The UDP payload of each packet, in bytes.
     pub size: usize,
@@ -115,8 +122,20 @@ impl Test {
 
     /// The rate at which it will send.
     pub fn paced_rate(&self) -> Bandwidth {
-        let limits = self.reservations.iter().filter(|_| !self.overuse).map(|reservation| reservation.bandwidth);
-        limits.fold(self.rate, Bandwidth::min)
+        let longest = MAX_ADDRESSES_LEN + self.path.forwarding().encoded_len() + UDP_HEADER_LEN + self.added_len();
+        let guaranteed = self.guarantee.map(|guarantee| guarantee.rate_for(longest.saturating_add(self.size)));
+        let limits = self.reservations.iter().map(|reservation| reservation.bandwidth).chain(guaranteed);
+        limits.filter(|_| !self.overuse).fold(self.rate, Bandwidth::min)
+    }
+
+    /// What the guarantee's stamp adds to a packet.
+    fn added_len(&self) -> usize {
+        self.guarantee.map_or(0, |guarantee| guarantee.added_len)
+    }
+
+    /// Where the load goes first.
+    fn first_stop(&self) -> SocketAddr {
+        self.guarantee.map_or(self.path.next_hop(), |guarantee| guarantee.relay)
     }
 
     /// Sends the load from `socket` and fetches the server's report.
@@ -124,7 +143,8 @@ impl Test {
         self.check()?;
         let source = ScionSocketAddr::new(self.path.source(), socket.local_addr().map_err(PerfError::Io)?);
         let options = FlowOptions { slack_lines: self.slack_lines, ..FlowOptions::default() };
-        let mut flow = Flow::with_options(source, self.server, &self.path, &self.reservations, options)?;
+        let mut flow =
+            Flow::with_options(source, self.server, &self.path, &self.reservations, options)?.leaving(self.added_len());
         if let Some(extension) = &self.hop_by_hop {
             flow = flow.with_hop_by_hop(extension)?;
         }
@@ -139,8 +159,9 @@ impl Test {
         let report = run.fetch_report(&mut plain, &mut flow)?;
         let Report { received, delays } = report.ok_or(PerfError::NoReport { server: self.server, sent })?;
 
-        let rate =
-            |packets: u64| Bandwidth::of(packets.saturating_mul(Pacer::charge(flow.packet_len(self.size))), elapsed);
+        let rate = |packets: u64| {
+            Bandwidth::of(packets.saturating_mul(Pacer::charge(flow.packet_len(self.size) + self.added_len())), elapsed)
+        };
         Ok(Outcome {
             sent,
             received,
@@ -184,13 +205,13 @@ impl Run<'_> {
         let (mut pacer, end) = (Pacer::new(self.test.paced_rate(), now), now + self.test.time);
         let mut sent = 0;
         while now < end {
-            while !self.outbox.is_full() && pacer.admit(now, flow.packet_len(size)) {
+            while !self.outbox.is_full() && pacer.admit(now, flow.packet_len(size) + self.test.added_len()) {
                 let data = Message { test: self.id, body: Body::Data(SystemTime::now().into()) };
                 payload[..MIN_PAYLOAD].copy_from_slice(&data.encode()[..MIN_PAYLOAD]);
                 self.push(flow, &payload)?;
             }
             let more_due = self.outbox.is_full();
-            sent += self.flush()?;
+            sent += self.flush(self.test.first_stop())?;
             if !more_due {
                 thread::sleep(pacer.ready_at().max(now + TICK).min(end).saturating_duration_since(Instant::now()));
             }
@@ -204,11 +225,12 @@ impl Run<'_> {
         let (started, mut inbox) = (Instant::now(), ReceiveBatch::new());
         while started.elapsed() < QUERY_TIME {
             self.push(plain, &query)?;
+            self.flush(self.test.path.next_hop())?;
             // A link that is sold out may have no room for best effort at all.
             if started.elapsed() > PLAIN_QUERY_TIME {
                 self.push(reserved, &query)?;
+                self.flush(self.test.first_stop())?;
             }
-            self.flush()?;
 
             let asked = Instant::now();
             while let Some(left) = QUERY_INTERVAL.checked_sub(asked.elapsed()) {
@@ -235,7 +257,7 @@ impl Run<'_> {
         self.outbox.push_with(|buffer| flow.build(now, payload, buffer))
     }
 
-    fn flush(&mut self) -> Result<u64, PerfError> {
-        self.socket.send(&mut self.outbox, self.test.path.next_hop()).map(|sent| sent as u64).map_err(PerfError::Io)
+    fn flush(&mut self, to: SocketAddr) -> Result<u64, PerfError> {
+        self.socket.send(&mut self.outbox, to).map(|sent| sent as u64).map_err(PerfError::Io)
     }
 }

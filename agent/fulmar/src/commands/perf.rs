@@ -11,6 +11,7 @@ use fulmar_endhost::{Path, Reservation, Socket};
 use fulmar_wire::{Bandwidth, ClockOffset, ScionSocketAddr, UnixTime};
 use serde_json::json;
 
+use super::glwp;
 use crate::exit::OrBadInput;
 
 /// Measure the rate, loss and delay of a path, with or without reservations
@@ -18,7 +19,8 @@ use crate::exit::OrBadInput;
 #[command(after_help = "Examples:
   fulmar perf server --listen 1-ff00:0:112,10.0.0.2:31000
   fulmar perf client 1-ff00:0:112,10.0.0.2:31000 --path path.json --rate 10mbit --time 3s
-  fulmar perf client 1-ff00:0:112,10.0.0.2:31000 --path path.json --reservation a.json --reservation b.json")]
+  fulmar perf client 1-ff00:0:112,10.0.0.2:31000 --path path.json --reservation a.json --reservation b.json
+  fulmar perf client 1-ff00:0:112,10.0.0.2:31000 --path path.json --guarantee")]
 pub struct Args {
     #[command(subcommand)]
     role: Role,
@@ -56,6 +58,11 @@ struct ClientArgs {
     /// A reservation file; repeat it for each AS that has granted one
     #[arg(long = "reservation", value_name = "FILE")]
     reservations: Vec<PathBuf>,
+    /// Send over the path's GLWP guarantee, in place of reservations
+    #[arg(long, conflicts_with_all = ["reservations", "hop_by_hop"])]
+    guarantee: bool,
+    #[command(flatten)]
+    service: glwp::ServiceArg,
     /// The rate, counting each packet's SCION length plus 90 bytes, as the policer does
     #[arg(long, default_value = "1mbit")]
     rate: Bandwidth,
@@ -65,7 +72,7 @@ struct ClientArgs {
     /// How long to send, at most 24h
     #[arg(long, default_value = "3s", value_parser = humantime::parse_duration)]
     time: Duration,
-    /// Send at --rate even when a reservation is smaller
+    /// Send at --rate even when a reservation or the guarantee is smaller
     #[arg(long)]
     overuse: bool,
     /// Add this to the time in the packets' headers
@@ -110,9 +117,11 @@ fn bind(address: SocketAddr) -> anyhow::Result<Socket> {
 
 fn measure(args: &ClientArgs) -> anyhow::Result<()> {
     let reservations = args.reservations.iter().map(|file| Reservation::load(file));
+    let path = Path::load(&args.path).or_bad_input()?;
     let test = Test {
         server: args.server,
-        path: Path::load(&args.path).or_bad_input()?,
+        guarantee: args.guarantee.then(|| args.service.discover(&path)?.guarantee()).transpose()?,
+        path,
         reservations: reservations.collect::<Result<_, _>>().or_bad_input()?,
         rate: args.rate,
         overuse: args.overuse,
@@ -170,8 +179,12 @@ fn print_json(outcome: &Outcome) -> io::Result<()> {
 fn print_text(test: &Test, outcome: &Outcome) -> io::Result<()> {
     let mut out = io::stdout().lock();
     let mbit = |rate: Bandwidth| rate.bps() as f64 / 1e6;
-    let paced = if test.paced_rate() < test.rate { " (paced to the smallest reservation)" } else { "" };
-    writeln!(out, "Reserved  in {} of {} ASes", test.reservations.len(), test.path.ases().len())?;
+    let limit = if test.guarantee.is_some() { "guarantee" } else { "smallest reservation" };
+    let paced = if test.paced_rate() < test.rate { format!(" (paced to the {limit})") } else { String::new() };
+    match test.guarantee {
+        Some(guarantee) => writeln!(out, "Guarantee {}", guarantee.bandwidth)?,
+        None => writeln!(out, "Reserved  in {} of {} ASes", test.reservations.len(), test.path.ases().len())?,
+    }
     writeln!(out, "Sent      {} packets, {:.3} Mbit/s{paced}", outcome.sent, mbit(outcome.offered))?;
     writeln!(out, "Received  {} packets, {:.3} Mbit/s", outcome.received, mbit(outcome.delivered))?;
     writeln!(out, "Loss      {:.3}%", outcome.loss() * 100.0)?;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use fulmar_endhost::Guarantees;
 use fulmar_endhost::source::{Daemon, DomainKeys, Granted, PathSource, ReservationSource, TrustDomain};
 use fulmar_gateway::{Config, Market, Supply};
 use fulmar_keys::drkey::KeySource;
@@ -50,6 +51,9 @@ pub fn supply(config: &Config, whole: &super::Config, router: Option<&Setup>) ->
         reservations.push(Box::new(Granted::new(folder.clone())));
     }
     let mut supply = Supply::new(paths, reservations);
+    if let Some(relay) = config.glwp {
+        supply = supply.with_guarantees(Guarantees::new(relay)?);
+    }
     match keys {
         Some(keys) => supply = supply.with_keys(keys),
         None => config.check_keyless()?,

@@ -1,9 +1,11 @@
 //! Which path to a peer is used, and whether with its reservations. It has no socket and no clock.
 
 use std::cmp::Reverse;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use fulmar_endhost::Guarantee;
 use fulmar_wire::{InterfaceId, IsdAs};
 use serde::{Deserialize, Serialize};
 
@@ -25,9 +27,11 @@ const PROBATION: Duration = Duration::from_secs(10);
 pub enum State {
     /// What the rules choose goes over reservations.
     Reserved,
-    /// There are none for the path.
+    /// There are none for the path, so it goes over the path's guarantee.
+    Guaranteed,
+    /// There is neither.
     BestEffort,
-    /// There are, but reserved packets do not get through, so all goes over the standard path.
+    /// There is either, but those packets do not get through, so all goes over the standard path.
     Fallback,
     /// No path is answered. Packets are sent all the same.
     Unreachable,
@@ -35,7 +39,7 @@ pub enum State {
 
 impl State {
     /// Every state.
-    pub const ALL: [Self; 4] = [Self::Reserved, Self::BestEffort, Self::Fallback, Self::Unreachable];
+    pub const ALL: [Self; 5] = [Self::Reserved, Self::Guaranteed, Self::BestEffort, Self::Fallback, Self::Unreachable];
 }
 
 impl std::fmt::Display for State {
@@ -48,7 +52,19 @@ impl std::fmt::Display for State {
 #[derive(Clone, Debug)]
 pub struct Choice {
     pub offer: Arc<Offer>,
+    /// Whether over the reservations or the guarantee.
     pub reserved: bool,
+}
+
+impl Choice {
+    /// The guarantee that they take, if any.
+    pub fn guarantee(&self) -> Option<Guarantee> {
+        self.offer.guarantee_in_use().filter(|_| self.reserved)
+    }
+
+    pub fn next_hop(&self) -> SocketAddr {
+        self.guarantee().map_or(self.offer.path.next_hop(), |guarantee| guarantee.relay)
+    }
 }
 
 struct Route {
@@ -69,9 +85,14 @@ impl Route {
     }
 
     /// A route whose reservations fail still beats one with none, since only the route in use tries them again.
-    fn merit(&self) -> (usize, bool, Reverse<usize>) {
+    fn merit(&self) -> (usize, bool, bool, Reverse<usize>) {
         let working = if self.fallback.is_some() { 0 } else { self.offer.reservations.len() };
-        (working, !self.offer.reservations.is_empty(), Reverse(self.offer.path.ases().len()))
+        (
+            working,
+            !self.offer.reservations.is_empty(),
+            self.offer.guarantee.is_some(),
+            Reverse(self.offer.path.ases().len()),
+        )
     }
 }
 
@@ -119,7 +140,7 @@ impl Health {
             (route.alive_since, route.only_plain_since) = (Some(now), None);
         }
         (route.heard, route.reported_down) = (Some(now), false);
-        if token & 1 == 1 || route.offer.reservations.is_empty() {
+        if token & 1 == 1 || !route.offer.is_protected() {
             (route.only_plain_since, route.fallback) = (None, None);
         } else if at != 0 {
             route.only_plain_since = None;
@@ -157,15 +178,16 @@ impl Health {
 
     pub fn choice(&self) -> Option<Choice> {
         let route = self.routes.first()?;
-        let reserved = !route.offer.reservations.is_empty() && route.fallback.is_none();
+        let reserved = route.offer.is_protected() && route.fallback.is_none();
         Some(Choice { offer: Arc::clone(&route.offer), reserved })
     }
 
     pub fn state(&self, now: Instant) -> State {
         match self.routes.first().filter(|route| route.is_alive(now)) {
             None => State::Unreachable,
-            Some(route) if route.offer.reservations.is_empty() => State::BestEffort,
+            Some(route) if !route.offer.is_protected() => State::BestEffort,
             Some(route) if route.fallback.is_some() => State::Fallback,
+            Some(route) if route.offer.reservations.is_empty() => State::Guaranteed,
             Some(_) => State::Reserved,
         }
     }
@@ -179,7 +201,7 @@ impl Health {
         let probe = |route: &Route, reserved| {
             (Choice { offer: Arc::clone(&route.offer), reserved }, route.token | u64::from(reserved))
         };
-        let reserved = self.routes.first().filter(|route| !route.offer.reservations.is_empty());
+        let reserved = self.routes.first().filter(|route| route.offer.is_protected());
         reserved
             .map(|route| probe(route, true))
             .into_iter()
@@ -189,7 +211,8 @@ impl Health {
 
     /// While reserved packets vanish: the search for where.
     pub fn locator(&mut self) -> Option<(&Offer, &mut Locator)> {
-        let route = self.routes.first_mut()?;
+        // No router drops a packet for its guarantee.
+        let route = self.routes.first_mut().filter(|route| !route.offer.reservations.is_empty())?;
         Some((&route.offer, route.fallback.as_mut()?))
     }
 }

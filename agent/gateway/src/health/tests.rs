@@ -29,7 +29,7 @@ fn offer(link: u16, start: Option<u32>) -> Offer {
         bandwidth: Bandwidth::from_mbps(1),
         key: ReservationKey::from_bytes([0; 16]),
     };
-    Offer { path, reservations: start.map(reservation).into_iter().collect() }
+    Offer { path, reservations: start.map(reservation).into_iter().collect(), guarantee: None }
 }
 
 struct World(Health, Instant);

@@ -54,6 +54,7 @@ impl Router {
             policy: Policy { encoding: shared.encoding, ..Policy::default() },
             keys: KeySet::derive(&shared.master, shared.schedule).into(),
             witness: None,
+            glwp: None,
             wall_offset: WallOffset::between(Duration::ZERO, now),
         };
         Self { hop, skew, tracer: Tracer::new(Build::Native, settings, now + skew).unwrap() }
