@@ -39,6 +39,13 @@ def pipeline: {
     u: (map(.xdp / .u) | median | at_most(targets.guard.xdp)),
     map_bytes: (map(.map_bytes) | max)
   }) | .[0].map_bytes as $least | map(.map_bytes |= at_most($least * 1.01))),
+  # A path costs no memory.
+  glwp_paths: (map([.u as $u | .glwp_paths[] | . + {$u}]) | transpose | map({
+    paths: .[0].paths,
+    ns: (map(.xdp) | median),
+    u: (map(.xdp / .u) | median),
+    map_bytes: (map(.map_bytes) | max)
+  }) | .[0].map_bytes as $least | map(.map_bytes |= at_most([$least, 32e6] | min))),
   one_link: (map(.one_link | values) | if . == [] then null else {
     mpps: (map(.two_workers) | median),
     of_two_routers: (map(.two_workers / .two_routers) | median | at_least(0.85))
@@ -93,5 +100,6 @@ def engines: {
   key_server: $keys[0],
   signet: $signet[0],
   market: $market[0],
+  guarantees: $glwp[0],
   watch: $watch[0]
 }

@@ -29,7 +29,16 @@ def pipeline:
     (.guard_sources[] | [
       "  \(.sources)", (.ns | round), (.u | (.value | fixed(2)), "<= \(.at_most)", verdict),
       (.map_bytes | "\(.value / 1e6 | fixed(1)) MB", verdict)
+    ] | row),
+    (["GLWP in XDP, by paths", "ns", "U", "maps", "flat"] | row),
+    (.glwp_paths[] | [
+      "  \(.paths)", (.ns | round), (.u | fixed(2)), (.map_bytes | "\(.value / 1e6 | fixed(1)) MB", verdict)
     ] | row);
+
+def guarantees:
+  "", "Guarantees among \(.ases) ASes, in kbit/s",
+  (["ASes on the path", "paths", "10%", "median", "90%", "usable"] | row),
+  (.sizes[] | [.ases, .paths, (.p10_bps, .median_bps, .p90_bps | . / 1e3 | fixed(1)), "\(.usable * 100 | fixed(1))%"] | row);
 
 def ratios:
   (["", "rate", "per CPU", "target"] | row),
@@ -72,5 +81,6 @@ def checks($title):
 (.key_server | values | checks("A key server")),
 (.signet | values | checks("Receipts and proofs")),
 (.market | values | checks("The market")),
+(.guarantees | values | guarantees),
 (.watch | values | {checks: [{scenario: .engine, figure: "slowdown", value: .slowdown, max: 0.03, target: true, ok: .met}]}
   | checks("With top and a scrape"))

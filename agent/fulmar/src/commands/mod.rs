@@ -10,6 +10,7 @@ mod completions;
 mod demo;
 mod detach;
 mod doctor;
+mod glwp;
 mod grant;
 mod init;
 mod interrupt;
@@ -56,6 +57,7 @@ pub enum Command {
     Bench(bench::Args),
     Completions(completions::Args),
     Demo(demo::Args),
+    Glwp(glwp::Args),
     Grant(grant::Args),
     Init(init::Args),
     Issuer(issuer::Args),
@@ -93,6 +95,7 @@ impl Command {
             Self::Bench(args) => bench::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Demo(args) => demo::run(args),
+            Self::Glwp(args) => glwp::run(args),
             Self::Grant(args) => grant::run(args),
             Self::Init(args) => init::run(args),
             Self::Issuer(args) => issuer::run(args),

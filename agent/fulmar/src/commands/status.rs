@@ -85,7 +85,7 @@ fn print_gateway(status: fulmar_gateway::Status) -> anyhow::Result<()> {
         let state = peer.vanishes_at.map_or(peer.state.to_string(), |culprit| format!("{} (at {culprit})", peer.state));
         let [a, b, c, d] =
             [peer.sent.reserved, peer.sent.best_effort, peer.sent.excess, peer.received].map(|n| n.to_string());
-        let reservation = or_dash(peer.reserved_bps.map(Bandwidth::from_bps));
+        let reservation = or_dash(peer.reserved_bps.or(peer.guaranteed_bps).map(Bandwidth::from_bps));
         [peer.name, state, reservation, a, b, c, d, peer.authentication.to_string(), or_dash(peer.path)]
     });
     let headings =

@@ -62,6 +62,8 @@ pub struct Config {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub witness: Option<fulmar_signet::witness::Config>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub glwp: Option<fulmar_glwp::Config>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub notifier: Option<fulmar_signet::notifier::Config>,
 }
 
@@ -275,6 +277,7 @@ impl Config {
             .chain(self.chain.iter_mut().flat_map(fulmar_chain::Config::paths_mut))
             .chain(self.issuer.iter_mut().flat_map(fulmar_hummingbird::selling::Config::paths_mut))
             .chain(self.notifier.iter_mut().flat_map(fulmar_signet::notifier::Config::paths_mut))
+            .chain(self.glwp.iter_mut().flat_map(|glwp| &mut glwp.matrix))
             .chain(self.guard.iter_mut().flat_map(fulmar_piskes::guard::Config::paths_mut))
             .chain(self.recipient.iter_mut().flat_map(fulmar_signet::recipient::Config::paths_mut))
             .chain(self.keys.iter_mut().flat_map(fulmar_piskes::client::KeysConfig::paths_mut))
@@ -343,7 +346,7 @@ impl Config {
                 anyhow::bail!("links.{id}.rate is {rate}; it must be from {} to {}", rates.start(), rates.end());
             }
             within(&format!("links.{id}.queue"), link.queue, MS / 10..=1000 * MS)?;
-            // The virtual queue drains at 97%, and control traffic has 4% at the most.
+            // The virtual queue drains at 97%, and control traffic has 5% at the most.
             within(&format!("links.{id}.reservable"), link.reservable, 0.0..=0.9)?;
         }
         within("hummingbird.freshness", hummingbird.freshness, MS..=3_600_000 * MS)?;

@@ -1,9 +1,12 @@
 //! From a router's files to what its AS can grant and sell.
 
+use std::net::SocketAddr;
+
 use anyhow::{Context, ensure};
 use fulmar_hummingbird::selling::Site;
 use fulmar_hummingbird::{Capacities, Standing};
 use fulmar_router::topology::Owner;
+use fulmar_wire::{Bandwidth, InterfaceId};
 
 use super::Setup;
 use crate::exit::OrBadInput;
@@ -11,14 +14,29 @@ use crate::exit::OrBadInput;
 impl Setup {
     /// What each link with a rate can protect, the siblings' included.
     pub fn capacities(&self) -> anyhow::Result<Capacities> {
+        let guaranteed = self.guaranteed().or_bad_input()?;
+        self.capacities_within(|id, rate, reservable| {
+            rate.scaled(reservable).min(fulmar_glwp::Config::room(rate, guaranteed(id)))
+        })
+    }
+
+    /// The same, with the limit that `limit` makes of each link's rate and reservable share.
+    pub(super) fn capacities_within(
+        &self,
+        limit: impl Fn(InterfaceId, Bandwidth, f64) -> Bandwidth,
+    ) -> anyhow::Result<Capacities> {
         let links = self.config.links.iter();
-        let reservable = links.filter_map(|(&id, link)| Some((id, link.rate?.scaled(link.reservable))));
-        let routers = self.view.interfaces.iter().map(|(&id, interface)| match interface.owner {
+        let reservable = links.filter_map(|(&id, link)| Some((id, limit(id, link.rate?, link.reservable))));
+        let standing = Standing::load(&self.config.general.config_dir).or_bad_input()?;
+        Ok(reservable.collect::<Capacities>().with_routers(self.routers()).with_standing(standing))
+    }
+
+    /// The internal address of the router that has each interface.
+    pub fn routers(&self) -> impl Iterator<Item = (InterfaceId, SocketAddr)> {
+        self.view.interfaces.iter().map(|(&id, interface)| match interface.owner {
             Owner::Us { .. } => (id, self.view.internal),
             Owner::Sibling(sibling) => (id, sibling),
-        });
-        let standing = Standing::load(&self.config.general.config_dir).or_bad_input()?;
-        Ok(reservable.collect::<Capacities>().with_routers(routers).with_standing(standing))
+        })
     }
 
     /// The AS as its issuer sees it.

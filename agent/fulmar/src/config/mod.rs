@@ -3,6 +3,7 @@
 mod drkeys;
 mod file;
 mod gateway;
+mod glwp;
 mod issuer;
 mod key_change;
 mod key_server;

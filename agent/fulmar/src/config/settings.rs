@@ -33,6 +33,7 @@ impl Setup {
             },
             keys: KeySet::derive(&self.keys.master0, self.schedule).into(),
             witness: None,
+            glwp: None,
             wall_offset: WallOffset::measure(self.config.agent.clock_offset),
         }
     }

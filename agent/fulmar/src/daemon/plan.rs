@@ -120,7 +120,8 @@ impl Plan {
             true if self.options.scmp_zero_key => Authentication::ZeroKey,
             true => Authentication::Drkey(self.setup.keys.master0.clone()),
         };
-        Profile::new(&self.setup.topology, &self.setup.view, authentication)
+        let glwp_services = self.setup.config.glwp.as_ref().map(|glwp| glwp.neighbours.clone()).unwrap_or_default();
+        Profile { glwp_services, ..Profile::new(&self.setup.topology, &self.setup.view, authentication) }
     }
 }
 

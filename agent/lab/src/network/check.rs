@@ -51,6 +51,8 @@ pub enum Problem {
     Reservation { first: Name, second: Name, fault: SiteFault },
     #[error("[market]: {0}")]
     Market(MarketFault),
+    #[error("[glwp] needs a key server in each AS: set `key_servers = true` under [market]")]
+    GlwpWithoutKeys,
 }
 
 /// What is wrong with one AS or link.
@@ -99,9 +101,9 @@ pub(super) fn resolve(file: File) -> Result<Network, Problem> {
     }
     let gateways = sites::gateways(&ases, file.gateways)?;
     let reservations = sites::reservations(&gateways, file.reservations)?;
-    let File { settings, engine, engines, .. } = file;
+    let File { settings, engine, engines, glwp, .. } = file;
     let mut network =
-        Network { ases, links: Vec::new(), gateways, reservations, market: None, settings, engine, engines };
+        Network { ases, links: Vec::new(), gateways, reservations, market: None, glwp, settings, engine, engines };
     for entry in file.links {
         let link =
             resolve_link(&network, &entry).map_err(|fault| Problem::Link { from: entry.from, to: entry.to, fault })?;
@@ -109,6 +111,9 @@ pub(super) fn resolve(file: File) -> Result<Network, Problem> {
     }
     check_hierarchy(&network)?;
     network.market = file.market.map(|entry| market::resolve(&network, entry)).transpose().map_err(Problem::Market)?;
+    if network.glwp.is_some() && !network.market().is_some_and(|market| market.key_servers) {
+        return Err(Problem::GlwpWithoutKeys);
+    }
     Ok(network)
 }
 

@@ -34,6 +34,7 @@ pub(super) struct File {
     #[serde(default, rename = "reservation")]
     pub reservations: Vec<ReservationEntry>,
     pub market: Option<MarketEntry>,
+    pub glwp: Option<Table>,
 }
 
 #[derive(Deserialize)]

@@ -44,6 +44,7 @@ pub struct Network {
     gateways: Vec<Gateway>,
     reservations: Vec<StandingReservation>,
     market: Option<Market>,
+    glwp: Option<Table>,
     settings: Table,
     /// For the routers that `engines` does not name.
     engine: Engine,
@@ -173,6 +174,11 @@ impl Network {
     /// The ledger and its sellers, if there is one.
     pub fn market(&self) -> Option<&Market> {
         self.market.as_ref()
+    }
+
+    /// What is laid over the `[glwp]` of every router, if the ASes give guarantees.
+    pub fn glwp(&self) -> Option<&Table> {
+        self.glwp.as_ref()
     }
 
     /// What is laid over the configuration of every router.

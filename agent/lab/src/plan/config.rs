@@ -48,6 +48,7 @@ impl Plan {
     pub fn config(&self, node: &Node, sites: &Sites, site: &Table) -> Table {
         let mut config = self.market_config(node);
         overlay(&mut config, &self.keys_config(node));
+        overlay(&mut config, &self.glwp_config(node));
         if node.is_router {
             overlay(&mut config, &self.router_config(node, site));
         }

@@ -5,6 +5,7 @@ pub(crate) mod cabling;
 mod config;
 mod error;
 mod gateway;
+mod glwp;
 mod keys;
 mod market;
 mod paths;

@@ -1,5 +1,6 @@
 //! `fulmar bench`.
 
+mod glwp;
 mod guard;
 mod one_link;
 mod sender;
@@ -41,8 +42,8 @@ const SCALING: Workload = Workload { kind: Kind::Reserved, flows: 100_000, paths
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  sudo fulmar bench\n\n\
     Each figure is for one core, less the same harness with an empty pipeline: a transit hop with link admission\n\
-    on, at a witness with a notification of 16 or 300 B, or a signed IPv4 request at the guard. Nothing is attached\n\
-    or sent.")]
+    on, at a witness with a notification of 16 or 300 B, on a GLWP guarantee, or a signed IPv4 request at the guard.\n\
+    Nothing is attached or sent.")]
 pub struct Args {
     /// Print one JSON object
     #[arg(long)]
@@ -55,6 +56,7 @@ struct Report {
     native: BTreeMap<&'static str, f64>,
     scaling: Scaling,
     guard_sources: Vec<guard::Row>,
+    glwp_paths: Vec<glwp::Row>,
     sender: Sender,
     one_link: Option<OneLink>,
     map_bytes: u64,
@@ -77,6 +79,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         costs.push((name, measure_both(&rig, workload, &mut report).context(name)?));
     }
     costs.extend(witness::measure(&rig).context("witness")?);
+    report.glwp_paths = glwp::measure(&rig).context("glwp")?;
+    costs.push(("glwp", (report.glwp_paths[1].xdp, report.glwp_paths[1].native)));
     for &(name, (xdp, native)) in &costs {
         report.xdp.insert(name, xdp);
         report.native.insert(name, native);
@@ -98,9 +102,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let rows = costs.into_iter().map(|(name, (xdp, native))| row(name.to_owned(), xdp, native));
     let guarded =
         report.guard_sources.iter().map(|cost| row(format!("guard, sources: {}", cost.sources), cost.xdp, cost.native));
+    let guaranteed =
+        report.glwp_paths.iter().map(|cost| row(format!("glwp, paths: {}", cost.paths), cost.xdp, cost.native));
     output::table(
         ["PACKET", "XDP", "NATIVE"],
-        rows.chain([row(format!("{} reservations", SCALING.flows), xdp, native)]).chain(guarded),
+        rows.chain([row(format!("{} reservations", SCALING.flows), xdp, native)]).chain(guarded).chain(guaranteed),
     )?;
     if let Some(OneLink { one_worker, two_workers, two_routers }) = report.one_link {
         writeln!(

@@ -15,9 +15,10 @@ use fulmar_wire::{
 };
 
 const ASES: [IsdAs; 3] = [IsdAs(0x1_ff00_0000_0110), IsdAs(0x1_ff00_0000_0111), IsdAs(0x1_ff00_0000_0112)];
-const IN: InterfaceId = InterfaceId(1);
-const OUT: InterfaceId = InterfaceId(2);
+pub const IN: InterfaceId = InterfaceId(1);
+pub const OUT: InterfaceId = InterfaceId(2);
 const HOPS: [(InterfaceId, InterfaceId); 3] = [(InterfaceId::INTERNAL, OUT), (IN, OUT), (IN, InterfaceId::INTERNAL)];
+pub const SOURCE_AS: IsdAs = ASES[0];
 pub const OUR_AS: IsdAs = ASES[1];
 pub const PORT: u16 = 31_000;
 pub const INGRESS: LinkId = LinkId::External(IN);
@@ -95,6 +96,7 @@ impl Rig {
             policy: Policy { freshness: Duration::from_secs(3600), ..Policy::default() },
             keys: self.keys.clone().into(),
             witness: None,
+            glwp: None,
             wall_offset: WallOffset::measure(ClockOffset::default()),
         }
     }

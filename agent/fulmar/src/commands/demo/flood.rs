@@ -33,7 +33,7 @@ pub const TIME_LIMIT: &str = "60s";
 /// The least flood that proves anything, as a multiple of the link's rate.
 pub const MIN_LOAD: f64 = 3.0;
 pub const MIN_UNRESERVED_LOSS: f64 = 0.03;
-const MAX_RESERVED_LOSS: f64 = 0.001;
+pub const MAX_RESERVED_LOSS: f64 = 0.001;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -91,7 +91,7 @@ pub fn serve(stage: &Stage, host: &str) -> anyhow::Result<()> {
 
 /// Starts Mallory's flood. Her victim must be serving.
 pub fn start(stage: &Stage) -> anyhow::Result<()> {
-    stage.start(client(stage, "mallory", "victim", FLOOD_RATE)?.args(["--time", TIME_LIMIT]))
+    stage.start(client(stage, "mallory", "victim", FLOOD_RATE, 1200)?.args(["--time", TIME_LIMIT]))
 }
 
 /// Shows Alice's flow for some seconds, a line for each.
@@ -120,7 +120,7 @@ fn measure_second(stage: &Stage, reservations: &[PathBuf]) -> anyhow::Result<Mea
     struct Delays {
         p99: Option<f64>,
     }
-    let mut flow = client(stage, "alice", "bob", FLOW_RATE)?;
+    let mut flow = client(stage, "alice", "bob", FLOW_RATE, 1200)?;
     flow.args(["--time", "1s"]);
     for file in reservations {
         flow.arg("--reservation").arg(file);
@@ -144,10 +144,11 @@ pub fn flood_bytes(stage: &Stage) -> anyhow::Result<u64> {
     stage.received_bytes("transit", FLOOD_DEVICE)
 }
 
-fn client(stage: &Stage, from: &str, to: &str, rate: &str) -> anyhow::Result<Command> {
+/// A perf client with payloads of `size` bytes.
+pub fn client(stage: &Stage, from: &str, to: &str, rate: &str, size: usize) -> anyhow::Result<Command> {
     let server = stage.lab.node(to)?.scion_address(PORT).to_string();
     let mut command = stage.fulmar(from)?;
-    command.args(["perf", "client", &server, "--rate", rate, "--size", "1200", "--json"]);
+    command.args(["perf", "client", &server, "--rate", rate, "--size", &size.to_string(), "--json"]);
     command.arg("--path").arg(&stage.lab.paths(from, to)?[0].file);
     Ok(command)
 }
@@ -159,6 +160,12 @@ fn reserve(stage: &Stage, (router, ingress, egress): (&str, &str, &str)) -> anyh
     grant.arg("--config").arg(stage.lab.router(router)?.config()).arg("--out").arg(&file).arg("--json");
     stage.ask::<IgnoredAny>(&mut grant)?;
     Ok(file)
+}
+
+/// What arrived, and what was lost.
+pub fn bar(loss: f64) -> String {
+    let gap = (loss * BAR_WIDTH as f64).ceil() as usize;
+    format!("{GOOD}{}{GOOD:#}{BAD}{}{BAD:#}", "█".repeat(BAR_WIDTH - gap), "░".repeat(gap))
 }
 
 impl Measurement {
@@ -178,12 +185,8 @@ impl Measurement {
 
     fn line(&self) -> String {
         let Self { loss, p99_delay_ms, load, fill, .. } = *self;
-        let gap = (loss * BAR_WIDTH as f64).ceil() as usize;
-        let (arrived, lost) = ("█".repeat(BAR_WIDTH - gap), "░".repeat(gap));
         let (percent, full) = (100.0 * (1.0 - loss), 100.0 * fill);
-        format!(
-            "    {GOOD}{arrived}{GOOD:#}{BAD}{lost}{BAD:#} {percent:>6.1}% {p99_delay_ms:>8.1} ms {load:>8.1}x {full:>4.0}% full"
-        )
+        format!("    {} {percent:>6.1}% {p99_delay_ms:>8.1} ms {load:>8.1}x {full:>4.0}% full", bar(loss))
     }
 }
 

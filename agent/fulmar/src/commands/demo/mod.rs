@@ -2,6 +2,7 @@
 
 mod flood;
 mod gateway;
+mod glwp;
 mod guard;
 mod market;
 mod stage;
@@ -38,6 +39,8 @@ enum Name {
     Guard,
     /// An honest notifier defeats a false challenge with a router's stamp, and a silent one loses its deposit
     Witness,
+    /// A flow keeps a free guarantee across four ASes, through a flood and beside other guarantees
+    Glwp,
 }
 
 /// What a demo measured.
@@ -52,6 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Name::Gateway => report(&Stage::host(gateway::NETWORK, args.json, gateway::play)?, args.json),
         Name::Market => report(&Stage::host(market::NETWORK, args.json, market::play)?, args.json),
         Name::Witness => report(&Stage::host(witness::NETWORK, args.json, witness::play)?, args.json),
+        Name::Glwp => report(&Stage::host(glwp::NETWORK, args.json, glwp::play)?, args.json),
         Name::Guard => report(&Stage::host_plain(&guard::network()?, args.json, guard::play)?, args.json),
     }
 }

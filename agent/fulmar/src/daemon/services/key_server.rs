@@ -1,6 +1,6 @@
 //! The key-server role: it exchanges DRKeys with other ASes, and gives this AS's hosts theirs.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use fulmar_piskes::server::KeyServer;
 use futures_util::future::LocalBoxFuture;
@@ -13,8 +13,17 @@ pub const KIND: Kind = Kind {
     name: "key_server",
     is_on: |config| config.key_server.is_some(),
     check: |roles| roles.config.key_server_policy().map(drop),
-    start: |roles| Ok(KeyServer::open(roles.config.key_server_policy()?, &roles.config.agent.state_dir)?),
+    start,
 };
+
+/// This process's key server, for the roles that start after it.
+pub static RUNNING: OnceLock<Arc<KeyServer>> = OnceLock::new();
+
+fn start(roles: &Roles) -> anyhow::Result<Arc<dyn Service>> {
+    let server = KeyServer::open(roles.config.key_server_policy()?, &roles.config.agent.state_dir)?;
+    RUNNING.get_or_init(|| Arc::clone(&server));
+    Ok(server)
+}
 
 impl Service for KeyServer {
     fn run(self: Arc<Self>) -> LocalBoxFuture<'static, anyhow::Result<()>> {

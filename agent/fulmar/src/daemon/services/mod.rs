@@ -4,6 +4,7 @@ mod account;
 mod dns;
 mod engine;
 mod gateway;
+mod glwp;
 mod guard;
 mod issuer;
 mod key_server;
@@ -42,6 +43,7 @@ const KINDS: &[Kind] = &[
     recipient::KIND,
     witness::KIND,
     notifier::KIND,
+    glwp::KIND,
 ];
 
 /// How the daemon finds, checks and starts a role.
