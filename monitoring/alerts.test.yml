@@ -372,6 +372,30 @@ tests:
       - { eval_time: 31m, alertname: FulmarIssuerRefusing }
       - { eval_time: 31m, alertname: FulmarDepositAtRisk }
 
+  - name: neighbours give no guarantees, and a source keeps overusing one
+    interval: 1m
+    input_series:
+      - { series: 'fulmar_glwp_neighbour_ready{instance="a",interface="1"}', values: '0x6' }
+      - { series: 'fulmar_glwp_neighbour_ready{instance="a",interface="2"}', values: '1x6' }
+      - { series: 'fulmar_glwp_neighbour_ready{instance="a",interface="3"}', values: '0 1x5' }
+      - { series: 'fulmar_glwp_neighbour_inconsistent{instance="a",interface="2"}', values: '1x6' }
+      - { series: 'fulmar_glwp_blocked_flows{instance="a"}', values: '1 1 0 1 1 0 1' }
+      - { series: 'fulmar_glwp_blocked_flows{instance="once"}', values: '1 0x5' }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: FulmarGuaranteesRefused }
+      - eval_time: 6m
+        alertname: FulmarGuaranteesRefused
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, interface: "1" }
+            exp_annotations: { summary: "a gives no guarantees across link 1." }
+          - exp_labels: { severity: warning, instance: a, interface: "2" }
+            exp_annotations: { summary: "a gives no guarantees across link 2." }
+      - eval_time: 6m
+        alertname: FulmarGuaranteeOverused
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations: { summary: "a blocks flows that overuse their guarantees." }
+
   - name: witness, notifier and recipient are in trouble
     interval: 1m
     input_series:

@@ -234,6 +234,22 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has spent {{ $value | humanizePercentage }} of its budget."
 
+  - name: fulmar-glwp
+    rules:
+      - alert: FulmarGuaranteesRefused
+        expr: fulmar_glwp_neighbour_ready == 0 or fulmar_glwp_neighbour_inconsistent == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} gives no guarantees across link {{ $labels.interface }}."
+
+      - alert: FulmarGuaranteeOverused
+        expr: max_over_time(fulmar_glwp_blocked_flows[2m]) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} blocks flows that overuse their guarantees."
+
   - name: fulmar-signet
     rules:
       - alert: FulmarWitnessFailing

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The market, the gateways and Signet at once, in a lab that is small enough for an emulated kernel.
+# The market, the gateways, guarantees and Signet at once, in a lab that is small enough for an emulated kernel.
 # shellcheck disable=SC2154 # signet.bash sets them.
 
 load helpers
@@ -25,6 +25,12 @@ teardown() { [[ ${BATS_TEST_COMPLETED:-} ]] || for node in office alice bob; do 
 	before=$(counted site reserved)
 	on alice ping -n -q -c 50 -i 0.02 -w 30 192.168.2.1
 	(($(counted site reserved) >= before + 50))
+}
+
+@test "a guarantee is discovered, and its packets have priority in XDP" {
+	serve bob
+	send alice bob --guarantee --timeout 1m --rate 200kbit --size 200 --time 1s >flow.json
+	holds flow.json ".sent > 20 and .received == .sent and $(counted site guaranteed) >= .sent"
 }
 
 @test "a notification is stamped in XDP, and its proof defeats the recipient's challenge" {

@@ -25,6 +25,13 @@ setup_file() {
 	configure botnet links.1 rate '"100mbit"'
 	configure botnet issuer poll '"200ms"'
 	configure botnet issuer granularity '"1s"'
+	# Its link gives guarantees too.
+	configure transit links.3 rate '"100mbit"'
+	configure transit glwp listen "\"$(fulmar lab address transit):30270\""
+	configure botnet glwp listen "\"$(fulmar lab address botnet):30270\""
+	configure transit glwp.neighbours 3 "\"$(fulmar lab address botnet):30270\""
+	configure botnet glwp.neighbours 1 "\"$(fulmar lab address transit):30270\""
+	restart transit
 	restart botnet
 	configure mallory gateway.budget amount '"100 SUI"'
 	configure mallory gateway.peers.victim reserve '[{}]'
