@@ -18,6 +18,7 @@ enum glwp_option {
 #define GLWP_FRESHNESS (2 * NS_PER_S)
 #define SOURCE_BURST   (50 * NS_PER_MS)
 #define PAIR_BURST     (100 * NS_PER_MS << TICK_BITS)
+#define PAIR_CROWD     (64 * 1600) /* bytes: a full packet from each of so many sources at once */
 
 _Static_assert((int)GLWP_SECONDS == (int)DUPLICATE_SECONDS && LINK_SLOTS == 256, "glwp/tables.h counts on these");
 
@@ -81,7 +82,6 @@ INLINE enum reason judge_claim(const struct job *job, struct glwp_scratch *work,
 	if (unlikely(wall >= swap32(work->claim.expiry) * NS_PER_S))
 		return REASON_GLWP_EXPIRED;
 	work->second = time / NS_PER_S;
-	work->pace = (s64)((time < wall ? time : wall) - work->second * NS_PER_S);
 	work->cost = (job->verdict.len + POLICED_OVERHEAD) * 8000000ULL / swap32(work->claim.kbps);
 	return REASON_NONE;
 }
@@ -95,32 +95,34 @@ INLINE struct sighting glwp_sighting(env_t *env, const struct config *config, co
 	return (struct sighting){ env_glwp_word(env, index), duplicate_mark(work->second, work->block.word[1]) };
 }
 
-/* Holds all guarantees from one link to another to the matrix, so that a cheat who goes unnoticed takes nothing sold.
+/*
+ * Holds all guarantees from one link to another to the matrix, so that a cheat who goes unnoticed takes nothing sold. A
+ * cheat's first second passes the monitor, and so does a second's budget in one burst. So a flow that runs ahead leaves
+ * room for those that do not, each of which may bring one packet of up to a second of its rate.
  */
-INLINE bool admit_to_pair(env_t *env, const struct job *job, u64 burst)
+INLINE bool admit_to_pair(env_t *env, const struct job *job, bool is_ahead)
 {
 	u32 index = PAIRS_AT + (job->verdict.from * LINK_SLOTS + job->verdict.to) * PAIR_WORDS;
-	u64 *meter = env_glwp_word(env, index), *byte_cost = env_glwp_word(env, index + 1);
+	u64 *meter = env_glwp_word(env, index), *byte_cost = env_glwp_word(env, index + 1), crowd;
 
-	return likely(meter && byte_cost && *byte_cost) &&
-	       meter_admit(meter, job->now, bytes_cost(job->verdict.len + POLICED_OVERHEAD, *byte_cost), burst);
-}
-
-/* A cheat's first second passes the monitor. So a flow that runs ahead leaves room in its pair for those that do not.
- */
-INLINE bool is_ahead(const struct glwp_scratch *work, u64 estimate)
-{
-	return estimate > NS_PER_S || (s64)(estimate - work->cost) > work->pace + (s64)SOURCE_BURST;
+	if (unlikely(!meter || !byte_cost || !*byte_cost))
+		return false;
+	crowd = bytes_cost(PAIR_CROWD, *byte_cost);
+	if (crowd > NS_PER_S << TICK_BITS)
+		crowd = NS_PER_S << TICK_BITS;
+	return meter_admit(meter, job->now, bytes_cost(job->verdict.len + POLICED_OVERHEAD, *byte_cost),
+			   is_ahead ? PAIR_BURST / 2 : PAIR_BURST + crowd);
 }
 
 /*
- * For a genuine packet. Only what the filter has recorded is counted, so no copy frames its source, even on another
- * CPU. What is demoted for overuse is not recorded, so an overuser cannot fill the filter.
+ * For a genuine packet. Only what the filter has recorded is counted, so no copy frames its source. What is demoted for
+ * overuse is not recorded, so a source fills the filter no faster than its keys allow.
  */
 GLOBAL __attribute__((noinline)) int police_guarantee(env_t *env, const struct config *config, const struct job *job)
 {
 	const struct scratch *scratch = env_scratch(env);
 	const struct glwp_scratch *work;
+	enum reason reason = REASON_NONE;
 	struct sighting sighting;
 	int place;
 	u64 estimate;
@@ -133,7 +135,11 @@ GLOBAL __attribute__((noinline)) int police_guarantee(env_t *env, const struct c
 		return REASON_GLWP_DUPLICATE;
 	place = find_suspect(env, work);
 	if (unlikely(place >= 0))
-		STEP((enum reason)judge_suspect(env, place, job->now + config->wall_offset));
+		reason = judge_suspect(env, place, job->now + config->wall_offset);
+	/* Another CPU may have counted the original of this packet meanwhile. */
+	if (unlikely(reason == REASON_GLWP_OVERUSE) && !is_duplicate(sighting))
+		strike(env, place);
+	STEP(reason);
 	if (unlikely(!record_sighting(sighting)))
 		return REASON_GLWP_DUPLICATE;
 	estimate = add_to_sketch(env, work);
@@ -141,7 +147,7 @@ GLOBAL __attribute__((noinline)) int police_guarantee(env_t *env, const struct c
 		place = add_suspect(env);
 	if (unlikely(estimate == CONTENDED) || (unlikely(place >= 0) && !count_suspect(env, place, work)))
 		return REASON_GLWP_BUSY;
-	if (unlikely(!admit_to_pair(env, job, is_ahead(work, estimate) ? PAIR_BURST / 2 : PAIR_BURST)))
+	if (unlikely(!admit_to_pair(env, job, add_to_pace(env, work, job->now) > SOURCE_BURST)))
 		return REASON_GLWP_OVER_PAIR;
 	return REASON_GUARANTEED;
 }

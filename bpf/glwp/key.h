@@ -12,9 +12,9 @@ INLINE u32 guarantee_tag(const struct glwp_scratch *work)
 	return mixed >> 32;
 }
 
-INLINE struct guarantee_cache_part *guarantee_cache_part(env_t *env, u32 tag)
+INLINE struct guarantee_cache_part *guarantee_cache_part(env_t *env, const struct config *config, u32 tag)
 {
-	return env_guarantee_cache(env, tag / GUARANTEE_CACHE_SETS % GUARANTEE_CACHE_PARTS);
+	return env_guarantee_cache(env, tag / GUARANTEE_CACHE_SETS & config->glwp.cache_mask);
 }
 
 INLINE bool is_same_guarantee(const struct cached_guarantee *one, const struct cached_guarantee *other)
@@ -25,10 +25,11 @@ INLINE bool is_same_guarantee(const struct cached_guarantee *one, const struct c
 }
 
 /* The entry for the candidate's input, or NULL. Which way holds it cannot be predicted, so no branch chooses it. */
-INLINE const struct cached_guarantee *find_guarantee(env_t *env, const struct glwp_scratch *work)
+INLINE const struct cached_guarantee *find_guarantee(env_t *env, const struct config *config,
+						     const struct glwp_scratch *work)
 {
 	u32 tag = guarantee_tag(work), set = tag % GUARANTEE_CACHE_SETS;
-	const struct guarantee_cache_part *part = guarantee_cache_part(env, tag);
+	const struct guarantee_cache_part *part = guarantee_cache_part(env, config, tag);
 	const struct cached_guarantee *cached;
 	u64 way = 0;
 
@@ -47,10 +48,10 @@ INLINE const struct cached_guarantee *find_guarantee(env_t *env, const struct gl
 }
 
 /* Takes the way with its tag, since no two may share one, or else any. */
-INLINE void keep_guarantee(env_t *env, const struct glwp_scratch *work)
+INLINE void keep_guarantee(env_t *env, const struct config *config, const struct glwp_scratch *work)
 {
 	u32 tag = guarantee_tag(work), set = tag % GUARANTEE_CACHE_SETS;
-	struct guarantee_cache_part *part = guarantee_cache_part(env, tag);
+	struct guarantee_cache_part *part = guarantee_cache_part(env, config, tag);
 	u64 way = work->block.word[1];
 
 	if (unlikely(!part))
@@ -106,7 +107,7 @@ GLOBAL __attribute__((noinline)) int derive_guarantee(env_t *env, const struct c
 		begin_authenticator(work, len);
 		aes_expand_and_encrypt(env, &work->candidate.key, &work->block);
 		if (is_authentic(work)) {
-			keep_guarantee(env, work);
+			keep_guarantee(env, config, work);
 			return true;
 		}
 		FORGET();
@@ -118,7 +119,7 @@ GLOBAL __attribute__((noinline)) int derive_guarantee(env_t *env, const struct c
 INLINE enum reason verify_authenticator(env_t *env, const struct config *config, const struct job *job,
 					struct glwp_scratch *work)
 {
-	const struct cached_guarantee *cached = find_guarantee(env, work);
+	const struct cached_guarantee *cached = find_guarantee(env, config, work);
 	struct link_counters *counters;
 
 	if (likely(cached)) {

@@ -31,27 +31,54 @@ INLINE u64 spend(u64 *cell, u32 name, u64 cost)
 	return CONTENDED;
 }
 
-INLINE u32 sketch_index(const struct glwp_scratch *work, u32 row)
+INLINE u64 *sketch_cell(env_t *env, const struct glwp_scratch *work, u32 row, u32 cell)
 {
 	u32 column = (work->candidate.flow.word[0] >> 16 * row) % SKETCH_COLUMNS;
 
-	return SKETCH_AT + (row * SKETCH_COLUMNS + column) * GLWP_SECONDS + work->second % GLWP_SECONDS;
+	return env_glwp_word(env, SKETCH_AT + (row * SKETCH_COLUMNS + column) * SKETCH_CELLS + cell);
 }
 
 /* The least of the flow's cells, with this packet in them. It is CONTENDED if any cell missed the packet. */
 INLINE u64 add_to_sketch(env_t *env, const struct glwp_scratch *work)
 {
+	u32 second = (u32)work->second % PACE_CELL;
 	u64 least = CONTENDED;
 
 #pragma unroll
 	for (u32 row = 0; row < SKETCH_ROWS; row++) {
-		u64 *cell = env_glwp_word(env, sketch_index(work, row));
+		u64 *cell = sketch_cell(env, work, row, second);
 		u64 sum = likely(cell) ? spend(cell, work->second, work->cost) : CONTENDED;
 
 		if (unlikely(sum == CONTENDED))
 			return CONTENDED;
 		if (sum < least)
 			least = sum;
+	}
+	return least;
+}
+
+/*
+ * How far the flow had run ahead of its rate before this packet, by arrival, in ns. It is charged a little less than it
+ * sends, so that it recovers from a bunch at its full rate. CPUs that race lose a charge, which blames nobody.
+ */
+INLINE u64 add_to_pace(env_t *env, const struct glwp_scratch *work, u64 now)
+{
+	u64 least = NS_PER_S;
+
+#pragma unroll
+	for (u32 row = 0; row < SKETCH_ROWS; row++) {
+		volatile u64 *due = sketch_cell(env, work, row, PACE_CELL);
+		u64 ahead;
+
+		if (unlikely(!due))
+			break;
+		ahead = *due - now;
+		if (ahead > 2 * NS_PER_S)
+			ahead = 0;
+		if (ahead < least)
+			least = ahead;
+		ahead += work->cost - work->cost / 32;
+		*due = now + (ahead < NS_PER_S ? ahead : NS_PER_S);
 	}
 	return least;
 }
@@ -124,19 +151,28 @@ INLINE void set_own_time(u64 *word, const struct glwp_scratch *work, u32 second)
 }
 
 /* Notes a second of overuse. CPUs that race may lose a strike, and never add one. */
-INLINE void strike(struct suspect *suspect, const struct glwp_scratch *work)
+GLOBAL __attribute__((noinline)) int strike(env_t *env, int place)
 {
-	u32 second = work->second, last = own_time(&suspect->strikes[0], work);
-	u32 before = own_time(&suspect->strikes[1], work);
+	const struct scratch *scratch = env_scratch(env);
+	struct suspect *suspect = env_suspect(env, place);
+	const struct glwp_scratch *work;
+	u32 second, last, before;
 
+	if (!scratch || !suspect)
+		return 0;
+	work = &scratch->glwp;
+	second = work->second;
+	last = own_time(&suspect->strikes[0], work);
+	before = own_time(&suspect->strikes[1], work);
 	if (second == last || second == before)
-		return;
+		return 0;
 	if (before != last && (u64)(before < last ? before : last) + STRIKE_SECONDS > second) {
 		set_own_time(&suspect->blocked, work, second + BLOCK_SECONDS);
 		suspect->seen = (u64)second + BLOCK_SECONDS;
 	}
 	set_own_time(&suspect->strikes[1], work, last);
 	set_own_time(&suspect->strikes[0], work, second);
+	return 0;
 }
 
 INLINE u32 spending_name(const struct glwp_scratch *work)
@@ -162,7 +198,6 @@ GLOBAL __attribute__((noinline)) int judge_suspect(env_t *env, int place, u64 wa
 	spent = *(volatile u64 *)&suspect->spent[work->second % GLWP_SECONDS];
 	if (likely(work->cost + (spent >> 32 == spending_name(work) ? (u32)spent : 0) <= NS_PER_S))
 		return REASON_NONE;
-	strike(suspect, work);
 	return REASON_GLWP_OVERUSE;
 }
 

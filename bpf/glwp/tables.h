@@ -8,6 +8,8 @@ enum glwp_sizes {
 	GLWP_SECONDS = 8, /* that the monitor and the filter tell apart */
 	SKETCH_ROWS = 2,
 	SKETCH_COLUMNS = 1 << 14,
+	SKETCH_CELLS = 8, /* in a column: one for each of the last seconds, and then this one */
+	PACE_CELL = SKETCH_CELLS - 1,
 	SUSPECT_SETS = 1024,
 	SUSPECT_WAYS = 4,
 	GUARANTEE_CACHE_PARTS = 32,
@@ -18,7 +20,7 @@ enum glwp_sizes {
 /* Where the parts lie in the array of words. A sketch's column and a set of tags each fill at most one cache line. */
 enum glwp_words {
 	SKETCH_AT = 0,
-	SUSPECT_TAGS_AT = SKETCH_AT + SKETCH_ROWS * SKETCH_COLUMNS * GLWP_SECONDS,
+	SUSPECT_TAGS_AT = SKETCH_AT + SKETCH_ROWS * SKETCH_COLUMNS * SKETCH_CELLS,
 	PAIRS_AT = SUSPECT_TAGS_AT + SUSPECT_SETS * SUSPECT_WAYS,
 	PAIR_WORDS = 2, /* its meter and its cost of a byte */
 	FILTER_AT = PAIRS_AT + 256 * 256 * PAIR_WORDS,
@@ -28,6 +30,7 @@ struct glwp_config {
 	struct aes_key secrets[2]; /* current, previous */
 	u32 secret_count;	   /* 0: this router gives no guarantees */
 	u32 filter_mask;	   /* one less than the filter's words for a second */
+	u64 cache_mask;		   /* one less than the parts of each CPU's cache */
 };
 
 /*
@@ -70,6 +73,5 @@ struct glwp_scratch {
 	struct block block;	      /* the authenticator is its first six bytes */
 	u64 authenticator;
 	u64 second; /* of the claim's time */
-	s64 pace;   /* what an even sender has spent of that second, by the earlier of its clock and ours */
 	u64 cost;   /* ns */
 };

@@ -44,6 +44,12 @@ pub(crate) fn word_count(settings: Option<&Settings>) -> u32 {
     settings.map_or(1, |settings| sys::FILTER_AT + filter(settings))
 }
 
+/// How many parts each CPU's cache of hop keys has: fewer on a large machine, so that all of them take at most 16 MB.
+pub(crate) fn cache_parts() -> u32 {
+    let all = 16_000_000 / size_of::<sys::guarantee_cache_part>();
+    1 << (all / aya::util::nr_cpus().unwrap_or(1)).clamp(1, sys::GUARANTEE_CACHE_PARTS as usize).ilog2()
+}
+
 /// With XDP it is the pinned maps.
 pub(crate) struct Memory {
     pub words: MmapRaw,
@@ -81,6 +87,7 @@ impl Memory {
         }
 
         let raw = &mut snapshot.raw.glwp;
+        raw.cache_mask = u64::from(cache_parts() - 1);
         raw.filter_mask = (all.len() as u32 - sys::FILTER_AT) / sys::GLWP_SECONDS - 1;
         for (key, secret) in raw.secrets.iter_mut().zip(&settings.secrets) {
             raw.secret_count += 1;

@@ -36,7 +36,6 @@ pub use spread::Spread;
 pub use sweep::{Swept, sweep};
 
 use crate::settings::Settings;
-use crate::sys;
 use crate::tables::Tables;
 
 /// The BPF object, which also loads with `bpftool` and `ip link`.
@@ -90,7 +89,7 @@ impl Program {
         // The program uses no kernel types, so it need not pay for parsing them.
         loader.btf(None).override_global("tracing", &tracing, true);
         loader.override_global("steering", &steering, true);
-        loader.map_max_entries("glwp_cache", glwp.map_or(1, |_| sys::GUARANTEE_CACHE_PARTS));
+        loader.map_max_entries("glwp_cache", glwp.map_or(1, |_| crate::glwp::cache_parts()));
         for map in sized {
             loader.map_max_entries(map.name, map.entries);
         }

@@ -1,10 +1,11 @@
 //! Algorithm 2 of GLWP, with its monitor and its duplicate filter: the routers' part of requirements F3 to F10.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, Barrier, LazyLock};
 use std::time::Duration;
 
-use fulmar_dataplane::{Action, Settings, Shaping, glwp};
+use fulmar_dataplane::clock::WallOffset;
+use fulmar_dataplane::{Action, Pipeline, Settings, Shaping, Tables, glwp};
 use fulmar_wire::glwp::{AllocationId, HopKey, Secret, Stamper, Terms};
 use fulmar_wire::{Bandwidth, InterfaceId, IsdAs, MasterKey, Protocol, UnixTime};
 use rand::rngs::Xoshiro256PlusPlus as Random;
@@ -268,6 +269,32 @@ fn f8_neither_spoofing_nor_replay_nor_delay_frames_a_source() {
 }
 
 #[test]
+fn f8_copies_that_race_on_two_cpus_get_priority_once_and_frame_no_suspect() {
+    let mut settings = router_giving(Bandwidth::from_mbps(1000));
+    settings.wall_offset = WallOffset::between(SECOND, NOW);
+    let (tables, source) =
+        (Tables::native(settings, NOW, 2).unwrap(), Source::transit(1).with(|it| it.terms.kbps = 8000));
+    let mut pipelines = [(); 2].map(|()| Pipeline::new(Arc::clone(&tables)).unwrap());
+    let ((local, remote), barrier) = (ends(PARENT), Barrier::new(2));
+    // One packet too many makes it a suspect, and from then on it uses its whole budget.
+    for (second, count) in (0..).zip([1001, 1000, 1000, 1000, 1000, 1000]) {
+        let packets = Vec::from_iter((0..count).map(|number| source.packet(NOW + SECOND * second + NS * number)));
+        let run = |pipeline: &mut Pipeline| {
+            let mut packets = packets.clone();
+            pipeline.begin(SECOND * (second + 1));
+            barrier.wait();
+            Vec::from_iter(packets.iter_mut().map(|packet| pipeline.process_datagram(remote, local, packet).priority()))
+        };
+        let [one, other] = std::thread::scope(|scope| {
+            pipelines.each_mut().map(|pipeline| scope.spawn(|| run(pipeline))).map(|thread| thread.join().unwrap())
+        });
+        assert!(one.iter().zip(&other).all(|(one, other)| !(one & other)));
+        assert!(one.iter().chain(&other).filter(|&&has_priority| has_priority).count() >= 990);
+    }
+    assert_eq!(tables.blocked(NOW + 6 * SECOND), []);
+}
+
+#[test]
 fn an_honest_source_is_never_blamed_even_when_cheats_fill_the_sketch() {
     let mut rig = rig();
     let small = |path| Source::new(Draft::through(PARENT, CHILD), path);
@@ -276,10 +303,11 @@ fn an_honest_source_is_never_blamed_even_when_cheats_fill_the_sketch() {
     let cheats = Vec::from_iter((100..4700).map(|path| small(path).with(|it| it.terms.kbps = 1)));
     let cost = honest[0].terms.cost(honest[0].packet(NOW).len());
     assert!((SECOND / 3..=SECOND / 2).contains(&cost));
-    for _ in 0..3 {
+    for _ in 0..5 {
         let load = Vec::from_iter(cheats.iter().map(|cheat| (cheat, 1)).chain(honest.iter().map(|source| (source, 2))));
         assert_eq!(second(&mut rig, &load)[cheats.len()..], vec![all("guaranteed", 2); honest.len()]);
     }
+    assert!(!rig.blocked().is_empty());
     assert!(rig.blocked().iter().all(|blocked| honest.iter().all(|source| source.terms.id != blocked.id)));
 }
 
@@ -296,7 +324,32 @@ fn f7_f10_a_flood_and_other_guarantees_take_nothing_from_one_and_without_its_sta
     let tallies = second(&mut rig, &[(&flood, 1000), (&liar, 500), (&source, 10), (&unstamped, 10)]);
     assert_eq!(tallies[2], all("guaranteed", 10));
     assert!(tallies[3]["link_full"] >= 3, "{tallies:?}");
-    assert!((20..=23).contains(&tallies[1]["guaranteed"]), "{tallies:?}");
+    assert!((40..=44).contains(&tallies[1]["guaranteed"]), "{tallies:?}");
+}
+
+#[test]
+fn f7_a_budget_sent_in_one_burst_loses_priority_before_a_source_with_a_fast_clock_does() {
+    let mut rig = Rig::new(router_giving(Bandwidth::from_mbps(16)));
+    let [bursty, even] = [1, 2].map(|path| Source::transit(path).with(|it| it.terms.kbps = 8000));
+    let mut bursts = Tally::new();
+    for tick in 0..2000 {
+        rig.now = NOW + MS * tick;
+        let packet = even.packet(rig.now + SECOND / 2);
+        assert_eq!(even.deliver(&mut rig, &packet), "guaranteed", "{tick}");
+        for _ in (0..1000).filter(|_| tick % 1000 == 950) {
+            *bursts.entry(bursty.send(&mut rig)).or_default() += 1;
+        }
+    }
+    assert!(bursts["glwp_over_pair"] > 1700 && bursts.len() == 2, "{bursts:?}");
+}
+
+#[test]
+fn f10_the_smallest_guarantees_of_a_full_pair_may_all_send_at_once() {
+    let mut rig = Rig::new(router_giving(Bandwidth::from_kbps(640)));
+    let source = |path| Source::new(Draft::through(PARENT, CHILD).sized(1400), path).with(|it| it.terms.kbps = 16);
+    let sources = Vec::from_iter((0..40).map(source));
+    let load = Vec::from_iter(sources.iter().map(|source| (source, 1)));
+    (0..3).for_each(|_| assert_eq!(second(&mut rig, &load), vec![all("guaranteed", 1); 40]));
 }
 
 #[test]
