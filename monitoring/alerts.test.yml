@@ -333,7 +333,7 @@ tests:
     input_series:
       - { series: 'fulmar_gateway_peer_state{instance="a",peer="lapsed",state="best_effort"}', values: '0 1x5' }
       - { series: 'fulmar_gateway_reserved_bytes_per_second{instance="a",peer="lapsed"}', values: '1000 0x5' }
-      - { series: 'fulmar_gateway_peer_state{instance="a",peer="unsold",state="best_effort"}', values: '0 1x5' }
+      - { series: 'fulmar_gateway_peer_state{instance="a",peer="unsold",state="guaranteed"}', values: '0 1x5' }
       - { series: 'fulmar_gateway_buying_trouble{instance="a",peer="unsold"}', values: '1x6' }
       - { series: 'fulmar_gateway_peer_state{instance="a",peer="plain",state="best_effort"}', values: '1x6' }
       - { series: 'fulmar_gateway_reserved_bytes_per_second{instance="a",peer="plain"}', values: '0x6' }
@@ -347,8 +347,8 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, instance: a, peer: lapsed, state: best_effort }
             exp_annotations: { summary: "a has no protected path to lapsed: best_effort." }
-          - exp_labels: { severity: critical, instance: a, peer: unsold, state: best_effort }
-            exp_annotations: { summary: "a has no protected path to unsold: best_effort." }
+          - exp_labels: { severity: critical, instance: a, peer: unsold, state: guaranteed }
+            exp_annotations: { summary: "a has no protected path to unsold: guaranteed." }
           - exp_labels: { severity: critical, instance: a, peer: gone, state: unreachable }
             exp_annotations: { summary: "a has no protected path to gone: unreachable." }
 

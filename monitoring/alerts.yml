@@ -216,11 +216,11 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot buy the next lease to {{ $labels.peer }}."
 
-      # Best effort is a fault only towards a peer that is bought for, or had a reservation within a day.
+      # Best effort or a guarantee is a fault only towards a peer that is bought for, or had a reservation within a day.
       - alert: FulmarPeerUnprotected
         expr: |
           fulmar_gateway_peer_state{state=~"fallback|unreachable"} == 1
-            or fulmar_gateway_peer_state{state="best_effort"} == 1
+            or fulmar_gateway_peer_state{state=~"best_effort|guaranteed"} == 1
               and ignoring (state) (fulmar_gateway_buying_trouble or max_over_time(fulmar_gateway_reserved_bytes_per_second[1d]) > 0)
         for: 2m
         labels: { severity: critical }

@@ -191,8 +191,8 @@ is_guaranteed() {
 	pings alice 192.168.2.1 -Q 0xb8 -M 'do' -s $(($(router_status alice | jq .gateway.mtu) - 28))
 
 	flood
-	run -0 on alice ping -n -q -c 50 -i 0.03 -w 20 -Q 0xb8 192.168.2.1
-	[[ $output == *'50 packets transmitted, 50 received'* ]]
+	run -0 on alice ping -n -c 50 -i 0.03 -w 20 -Q 0xb8 192.168.2.1
+	[[ $(grep -cE 'icmp_seq=([1-4]?[0-9]|50) ttl' <<<"$output") == 50 ]]
 	run on alice ping -n -q -c 100 -i 0.01 -W 0.5 192.168.2.1
 	[[ $output == *'100 packets transmitted'* && $output != *' 100 received'* ]]
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use fulmar_endhost::SendBatch;
+use fulmar_endhost::{SendBatch, source};
 use fulmar_keys::drkey::KeyUnavailable;
 use fulmar_wire::IsdAs;
 use fulmar_wire::spao::Spao;
@@ -15,7 +15,7 @@ use crate::Authentication;
 use crate::device::LEAST_MTU;
 use crate::health::{Health, State};
 use crate::site::{Peer, Site};
-use crate::supply::Supply;
+use crate::supply::{Offer, Supply};
 
 const SUPPLY_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -77,7 +77,17 @@ fn fetch_keys(site: &Site, peer: &Peer, complaint: &mut Option<String>) {
 /// Both threads do this, so that a lease is changed on time even while a source hangs.
 fn restock(site: &Site, peer: &Peer, health: &mut Health) {
     let (bought, now) = (peer.bought.load(), site.now());
-    health.offer(peer.supplied.load().iter().map(|offer| offer.with(&bought, now)).collect());
+    let stocked = |offer: &Offer| {
+        let mut offer = offer.with(&bought, now);
+        // What is left when a purchase fails protects a part of the path, and a guarantee all of it.
+        let has_lease = offer.path.ases().iter().any(|&hop| source::best(bought.iter(), hop, now).is_some());
+        let is_short = peer.config.buy.is_some() && !has_lease && offer.reservations.len() < offer.path.ases().len();
+        if is_short && offer.guarantee.is_some() {
+            offer.reservations.clear();
+        }
+        offer
+    };
+    health.offer(peer.supplied.load().iter().map(stocked).collect());
 }
 
 fn publish(peer: &Peer, health: &Health) {
@@ -146,9 +156,13 @@ fn probe_peer(site: &Site, peer: &Peer, batch: &mut SendBatch) -> Told {
 }
 
 fn announce(peer: &Peer, told: &Told) {
+    let buys = peer.config.buy.is_some();
     let (peer, wants_reservation, path) = (&peer.name, !peer.config.reserve.is_empty(), told.path.as_deref());
     match (told.state, told.culprit) {
         (State::Reserved, _) => tracing::info!(peer, path, "the peer is reached over reservations"),
+        (State::Guaranteed, _) if buys => {
+            tracing::warn!(peer, path, "there is no lease; the peer is reached over a guarantee")
+        }
         (State::Guaranteed, _) => {
             tracing::info!(peer, path, "there is no reservation; the peer is reached over a guarantee")
         }

@@ -203,7 +203,10 @@ impl<'a> Lane<'a> {
         if self.waiting.is_empty() && self.admit(packet.len(), now) {
             return self.transmit(wire, packet, true);
         }
-        if !self.waiting.push(packet, class, self.rate) {
+        let is_guarantee = self.choice.as_deref().and_then(Choice::guarantee).is_some();
+        if is_guarantee && self.waiting.outlasts_guarantee(class, self.rate)
+            || !self.waiting.push(packet, class, self.rate)
+        {
             self.peer.excess.count();
             return self.transmit(wire, packet, false);
         }

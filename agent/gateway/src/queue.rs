@@ -11,6 +11,8 @@ const QUEUE_TIME: Duration = Duration::from_millis(20);
 const LEAST_QUEUE: usize = 4;
 /// Room for all that the ledger sends at once in answer to a purchase.
 const URGENT_BYTES: usize = 128 << 10;
+/// A guarantee is so small that those limits could come to a minute, and keep the gateway from buying.
+const GUARANTEE_TIME: Duration = Duration::from_millis(250);
 /// While both kinds wait, ordinary packets get so many bytes for each urgent one.
 const ORDINARY_WEIGHT: usize = 3;
 
@@ -52,6 +54,11 @@ impl Queue {
             line.packets.push_back(packet.to_vec());
         }
         has_room
+    }
+
+    /// Whether a further packet would wait too long for a guarantee of this `rate`.
+    pub fn outlasts_guarantee(&self, class: Class, rate: Bandwidth) -> bool {
+        Bandwidth::of(self.lines[class as usize].bytes as u64, GUARANTEE_TIME) >= rate
     }
 
     /// The length of the packet that [`Self::pop`] would give.

@@ -7,12 +7,15 @@ use std::time::Duration;
 use fulmar_endhost::source::{self, PathSource, ReservationSource};
 use fulmar_endhost::{Guarantee, Guarantees, Path, Reservation};
 use fulmar_keys::drkey::KeySource;
+use fulmar_wire::spao::Spao;
 use fulmar_wire::{Bandwidth, Flyover, IsdAs, PacketStamp, ScionSocketAddr, UDP_HEADER_LEN, UnixTime, glwp, tunnel};
 
 use crate::Market;
 
 /// How many paths to one peer are probed.
 const MAX_PATHS: usize = 8;
+/// The common header and the address header, with IPv6 at both ends.
+const LONGEST_ADDRESSES: usize = 60;
 /// How often paths are asked for, unless there are none or one is about to expire.
 const PATH_REFRESH: Duration = Duration::from_secs(30);
 
@@ -135,12 +138,17 @@ impl Supply {
         Self { guarantees: Some(guarantees), ..self }
     }
 
-    /// Adds the guarantees that the service holds. It is asked also beside reservations, so that one is ready when they end.
+    /// Adds the guarantees that the service holds, unless probes would use them up. It is asked also beside reservations,
+    /// so that one is ready when they end.
     pub(crate) fn add_guarantees(&mut self, offers: &mut [Offer]) {
         let Some(service) = &mut self.guarantees else { return };
         for offer in offers {
             let answer = service.answer(&offer.path).inspect_err(|error| tracing::debug!("{error}")).ok().flatten();
             offer.guarantee = answer.and_then(|answer| service.guarantee(&offer.path, &answer));
+            let headers = LONGEST_ADDRESSES + offer.path.forwarding().encoded_len() + Spao::EXTENSION_LEN;
+            offer
+                .guarantee
+                .take_if(|it| it.rate_for(offer.path.mtu().into()) <= tunnel::probe_rate(headers + it.added_len));
         }
     }
 

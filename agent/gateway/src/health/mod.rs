@@ -90,7 +90,7 @@ impl Route {
         (
             working,
             !self.offer.reservations.is_empty(),
-            self.offer.guarantee.is_some(),
+            self.offer.guarantee_in_use().is_some(),
             Reverse(self.offer.path.ases().len()),
         )
     }
@@ -114,8 +114,9 @@ impl Health {
                 return false;
             };
             let offer = offers.remove(at);
-            if !offer.is_same(&route.offer) {
-                self.renewals += u64::from(Some(route.token) == in_use);
+            let is_same = offer.is_same(&route.offer);
+            if !is_same || offer.guarantee != route.offer.guarantee {
+                self.renewals += u64::from(!is_same && Some(route.token) == in_use);
                 route.offer = Arc::new(offer);
             }
             true

@@ -97,6 +97,23 @@ fn it_moves_to_a_route_whose_reservations_work_but_not_to_one_with_none() {
 }
 
 #[test]
+fn a_guarantee_stands_in_for_a_reservation_while_its_relay_answers_and_never_outbids_one() {
+    let relay = ([127, 0, 0, 1], 2).into();
+    let guarantee =
+        Guarantee { relay, bandwidth: Bandwidth::from_kbps(100), expiry: Default::default(), added_len: 44 };
+    let with = |offer| Offer { guarantee: Some(guarantee), ..offer };
+    let mut world = World::new([offer(1, Some(0)), with(offer(2, Some(0)))]);
+    assert_eq!(world.run(20, |_, _| true), (1, true, State::Reserved));
+    world.0.offer(vec![offer(1, None), with(offer(2, None))]);
+    assert_eq!(world.run(1, |_, _| true), (2, true, State::Guaranteed));
+    assert_eq!(world.0.choice().unwrap().next_hop(), relay);
+    assert_eq!(world.run(3, |_, reserved| !reserved), (2, false, State::Fallback));
+    assert_ne!(world.0.choice().unwrap().next_hop(), relay);
+    world.0.offer(vec![offer(1, None), offer(2, None)]);
+    assert_eq!(world.run(1, |_, _| true), (2, false, State::BestEffort));
+}
+
+#[test]
 fn neither_a_flood_nor_an_absent_peer_costs_the_reservation() {
     let mut world = World::new([offer(1, Some(0)), offer(2, Some(0))]);
     let mut rng = StdRng::seed_from_u64(1);
