@@ -11,7 +11,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_with::{DisplayFromStr, MapPreventDuplicates, Same, serde_as};
 
-use crate::Matrix;
+use crate::{Matrix, Routers};
 
 /// What guarantees and reservations together may take of a link.
 const PROTECTED: f64 = 0.9;
@@ -106,7 +106,11 @@ impl Config {
     }
 
     /// The matrix that it asks for. `links` has every interface of the AS, with its rate and its reservable share.
-    pub fn matrix(&self, links: &BTreeMap<InterfaceId, Option<(Bandwidth, f64)>>) -> Result<Matrix, ConfigError> {
+    pub fn matrix(
+        &self,
+        links: &BTreeMap<InterfaceId, Option<(Bandwidth, f64)>>,
+        routers: &Routers,
+    ) -> Result<Matrix, ConfigError> {
         let fault = |key: &str, problem: String| ConfigError(key.to_owned(), problem);
         for &interface in self.neighbours.keys() {
             let key = format!("neighbours.{interface}");
@@ -123,10 +127,16 @@ impl Config {
         });
         let room = BTreeMap::from_iter(room);
         if let Some(file) = &self.matrix {
-            return Matrix::load(file, &room).map_err(|error| match error {
+            let matrix = Matrix::load(file, &room).map_err(|error| match error {
                 crate::MatrixError::File(error) => fault("matrix", error.to_string()),
                 error => fault("matrix", format!("{}: {error}", file.display())),
-            });
+            })?;
+            let (taken, room) = (matrix.share(InterfaceId::INTERNAL, routers), room[&InterfaceId::INTERNAL]);
+            let problem = format!(
+                "{}: with the transit between routers, {taken} cross interface 0, which has room for {room}",
+                file.display()
+            );
+            return require(taken <= room, "matrix", &problem).map(|()| matrix);
         }
         let in_use =
             links.iter().filter(|(interface, _)| interface.is_internal() || self.neighbours.contains_key(interface));
@@ -140,7 +150,11 @@ impl Config {
             }
             shares.insert(interface, rate.scaled(self.share).min(room[&interface]));
         }
-        Matrix::of_shares(&shares).map_err(|error| fault("neighbours", error.to_string()))
+        let matrix = Matrix::of_shares(&shares).map_err(|error| fault("neighbours", error.to_string()))?;
+        let taken = matrix.share(InterfaceId::INTERNAL, routers);
+        let Some(inner) = shares.get(&InterfaceId::INTERNAL).filter(|&&share| share < taken) else { return Ok(matrix) };
+        let shrink = |rate: Bandwidth| u128::from(rate.bps()) * u128::from(inner.bps()) / u128::from(taken.bps());
+        Ok(matrix.entries().map(|(from, to, rate)| (from, to, Bandwidth::from_bps(shrink(rate) as u64))).collect())
     }
 
     /// What a link of this rate can still protect, when guarantees or reservations have `taken` their part.

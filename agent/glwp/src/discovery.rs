@@ -21,7 +21,7 @@ pub enum Dropped {
     Replayed,
     /// Its source or its link sends more than its share.
     OverLimit,
-    /// Our values have changed since it went out.
+    /// Our values have changed since it went out, or no host wants its path.
     Outdated,
     /// The key for its answer is not at hand.
     NoKey,
@@ -54,12 +54,32 @@ pub fn check(site: &Site, interface: InterfaceId, bytes: &[u8], now: UnixTime) -
     let is_ours = hop.isd_as == site.isd_as && interface == expected;
     require(is_ours && site.leads_to(interface, entries[sender].hop.isd_as), Dropped::WrongLink)?;
 
-    let mut expected = [0; 16];
+    let (mut rest, mut swaps) = (u128::from_be_bytes(entries[at].slot.as_chunks().0[0]), Swaps::default());
     for sender in (0..known).filter(|&sender| sender != at) {
-        xor(&mut expected, message.values_mac(&site.key_from(entries[sender].hop.isd_as, message.time), sender));
+        let keys = site.keys_from(entries[sender].hop.isd_as, message.time);
+        let mut macs = keys.map(|key| u128::from_be_bytes(message.values_mac(&key, sender)));
+        let current = macs.next().unwrap_or_default();
+        rest ^= current;
+        macs.for_each(|old| swaps.add(old ^ current));
     }
     // A source that is refused by its neighbour has only the refusal's own MAC to go by.
-    require(expected.ct_eq(&entries[at].slot[..16]).into(), Dropped::Forged).map(|()| message)
+    require(swaps.reduce(rest).ct_eq(&0).into(), Dropped::Forged).map(|()| message)
+}
+
+/// After a change of master key, each sender may have used either key. These are the ways in which that can change the
+/// XOR of their MACs, as a basis, so that one pass tries all combinations.
+#[derive(Default)]
+struct Swaps(Vec<u128>);
+
+impl Swaps {
+    fn add(&mut self, swap: u128) {
+        self.0.push(self.reduce(swap));
+    }
+
+    /// Gives 0 if some of them add up to `value`.
+    fn reduce(&self, value: u128) -> u128 {
+        self.0.iter().fold(value, |value, swap| value.min(value ^ swap))
+    }
 }
 
 /// The interface by which a message that was checked goes on, if nothing is wrong with it. At its source that is 0.
@@ -111,7 +131,8 @@ pub fn answer(site: &Site, message: &mut Discovery, outcome: Result<Bandwidth, R
 pub fn open(site: &Site, message: &Discovery, allocation: Bandwidth) -> Result<(Terms, Vec<HopKey>), Dropped> {
     let (terms, own) = hop_key(site, message, allocation);
     let sealed = message.entries.iter().enumerate().skip(1);
-    let others = sealed.map(|(at, entry)| message.open(&site.key_from(entry.hop.isd_as, message.time), at));
+    let others =
+        sealed.map(|(at, entry)| site.keys_from(entry.hop.isd_as, message.time).find_map(|key| message.open(&key, at)));
     Ok((terms, [Some(own)].into_iter().chain(others).collect::<Option<_>>().ok_or(Dropped::Forged)?))
 }
 
@@ -119,8 +140,8 @@ pub fn open(site: &Site, message: &Discovery, allocation: Bandwidth) -> Result<(
 pub fn reason(site: &Site, message: &Discovery) -> Result<Refusal, Dropped> {
     let refuser = &message.entries[message.refuser];
     let reason = Refusal::try_from(refuser.slot[0]).map_err(|_| Dropped::Malformed)?;
-    let expected = message.refusal_slot(&site.key_from(refuser.hop.isd_as, message.time), reason);
-    require(expected.ct_eq(&refuser.slot).into(), Dropped::Forged).map(|()| reason)
+    let is_right = |key| message.refusal_slot(&key, reason).ct_eq(&refuser.slot).into();
+    require(site.keys_from(refuser.hop.isd_as, message.time).any(is_right), Dropped::Forged).map(|()| reason)
 }
 
 fn xor(slot: &mut [u8], mac: [u8; 16]) {

@@ -132,6 +132,10 @@ impl Holdings {
         }
     }
 
+    pub fn is_wanted(&self, route: &[AsHop]) -> bool {
+        self.wishes.contains_key(route)
+    }
+
     /// The guarantee for a packet, which counts as a use.
     pub fn find(&mut self, interfaces: &Interfaces, now: UnixTime) -> Option<Arc<Guarantee>> {
         let wish = self.wishes.get_mut(self.routes.get(interfaces)?)?;

@@ -26,7 +26,7 @@ mod turns;
 pub use config::{Config, ConfigError};
 pub use discovery::Dropped;
 pub use holdings::{Guarantee, MAX_PATHS};
-pub use matrix::{MAX_INTERFACES, Matrix, MatrixError};
+pub use matrix::{MAX_INTERFACES, Matrix, MatrixError, Routers};
 pub use node::{NeighbourStatus, Node, Status};
 pub use relay::Relay;
 pub use schedule::Schedule;

@@ -1,6 +1,7 @@
 //! An AS's allocation matrix.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 
 use fulmar_keys::file::FileError;
 use fulmar_wire::glwp::{Cell, HopValues, Page};
@@ -9,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 /// The most interfaces of a matrix, the local one included: as many as an announcement carries.
 pub const MAX_INTERFACES: usize = Page::CELLS * Page::MOST as usize;
+
+/// The internal address of the router that has each interface.
+pub type Routers = BTreeMap<InterfaceId, SocketAddr>;
 
 /// A matrix cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -94,10 +98,12 @@ impl Matrix {
         HopValues { div: self.totals(ingress)[0], m: self.entry(ingress, egress), con: self.totals(egress)[1] }
     }
 
-    /// What it takes of a link, in the direction in which that is more.
-    pub fn share(&self, interface: InterfaceId) -> Bandwidth {
+    /// What it takes of a link, in the direction in which that is more. Transit between two routers crosses interface 0.
+    pub fn share(&self, interface: InterfaceId, routers: &Routers) -> Bandwidth {
         let [div, con] = self.totals(interface);
-        Bandwidth::from_bps(div.max(con))
+        let crosses = |from, to| routers.get(from).zip(routers.get(to)).is_some_and(|(from, to)| from != to);
+        let transit = self.entries.iter().filter(|((from, to), _)| interface.is_internal() && crosses(from, to));
+        Bandwidth::from_bps(transit.fold(div.max(con), |sum, (_, &bps)| sum.saturating_add(bps)))
     }
 
     /// The row and the column of an interface, which is all that its neighbour is told.

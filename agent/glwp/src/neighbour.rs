@@ -8,7 +8,7 @@ use fulmar_wire::{InterfaceId, IsdAs, UnixTime};
 use serde::{Deserialize, Serialize};
 
 use crate::Dropped;
-use crate::schedule::{CHANGE_INTERVAL, GRACE};
+use crate::schedule::{CHANGE_INTERVAL, GRACE, LONGEST_CHANGE};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_millis(3200);
@@ -40,6 +40,12 @@ impl Border {
         let entry = self.cells.iter().find(|cell| cell.0 == other).map_or(0, rate);
         (entry, self.cells.iter().map(rate).fold(0, u64::saturating_add))
     }
+
+    /// With a total that overflows, every entry could pass for all of it.
+    fn adds_up(&self) -> bool {
+        let add = |(a, b): (u64, u64), cell: &(_, u64, u64)| a.checked_add(cell.1).zip(b.checked_add(cell.2));
+        self.cells.iter().try_fold((0, 0), add).is_some()
+    }
 }
 
 /// A neighbour's last two announcements.
@@ -53,7 +59,7 @@ pub struct Heard {
     /// When it came, if it was a change.
     changed: UnixTime,
     /// When the last guarantee that we gave through this neighbour ends.
-    granted: UnixTime,
+    pub granted: UnixTime,
 }
 
 impl Heard {
@@ -66,7 +72,6 @@ impl Heard {
         let new = self.current.claim(side, other);
         let old = self.previous.as_ref().map_or(new, |border| border.claim(side, other));
         let is_new = claim == new && now + GRACE >= self.switch;
-        // Temporary values may be smaller still, if we have missed a change.
         let is_temporary = claim.0 <= old.0.min(new.0) && claim.1 >= old.1.max(new.1) && now < self.switch + GRACE;
         let is_old = claim == old && expiry <= self.switch;
         if link == self.current.interface && (is_new || is_temporary || is_old) {
@@ -82,14 +87,17 @@ impl Heard {
 
     /// Takes a whole announcement, unless it is a change that comes too soon.
     fn update(&mut self, border: Border, switch: UnixTime, now: UnixTime) -> Result<(), Dropped> {
-        if border == self.current {
+        // The same values with a new switch: we have missed a change, which it now takes back.
+        let is_same = border == self.current;
+        if is_same && (switch <= now || now < self.switch) {
             return Ok(());
         }
         if (self.changed..self.changed + CHANGE_INTERVAL).contains(&now) || now + GRACE < self.switch {
             return Err(Dropped::OverLimit);
         }
-        self.previous = Some(std::mem::replace(&mut self.current, border));
-        (self.switch, self.changed) = (switch.max(self.granted), now);
+        // With no guarantee of ours out, the old values bind nobody, and may not be the ones that it is leaving.
+        self.previous = Some(std::mem::replace(&mut self.current, border)).filter(|_| now < self.granted);
+        (self.switch, self.changed) = (if is_same { switch } else { switch.max(self.granted) }, now);
         Ok(())
     }
 }
@@ -105,6 +113,7 @@ pub struct Neighbour {
     /// What it has to know, and when we began to tell it.
     telling: (Vec<Cell>, Option<UnixTime>),
     is_told: bool,
+    acknowledged: UnixTime,
     /// When we last did, and how long we then wait.
     sent: (UnixTime, Duration),
 }
@@ -128,6 +137,7 @@ impl Neighbour {
 
     /// The pages of our announcement, if it is due.
     pub fn announce(&mut self, interface: InterfaceId, switch: Option<UnixTime>, now: UnixTime) -> Vec<Page> {
+        self.is_told &= now < self.acknowledged + 3 * REPEAT;
         let (last, pause) = self.sent;
         if (last..last + pause).contains(&now) {
             return Vec::new();
@@ -143,7 +153,7 @@ impl Neighbour {
 
     pub fn acknowledged(&mut self, of: &Announcement) {
         if self.telling.1.is_some_and(|since| of.time >= since) {
-            (self.is_told, self.sent.1) = (true, REPEAT);
+            (self.is_told, self.acknowledged, self.sent.1) = (true, of.time, REPEAT);
         }
     }
 
@@ -161,8 +171,11 @@ impl Neighbour {
             return Ok(false);
         }
         let cells = pages.values().flatten().map(|cell| (cell.other, cell.inward, cell.outward)).collect();
-        let (current, switch) = (Border { interface: of.interface, cells }, UnixTime::from_secs(of.switch.into()));
-        if let Some(heard) = &mut self.heard {
+        let current = Border { interface: of.interface, cells };
+        let switch = UnixTime::from_secs(of.switch.into()).min(now + LONGEST_CHANGE);
+        if !current.adds_up() {
+            return Err(Dropped::Malformed);
+        } else if let Some(heard) = &mut self.heard {
             heard.update(current, switch, now)?;
         } else {
             let [changed, granted] = Default::default();

@@ -215,7 +215,7 @@ impl Node {
         let ((link, neighbour), of) = (link.ok_or(Dropped::WrongLink)?, page.of);
         if !is_fresh(of.time, now) {
             return Err(Dropped::Stale);
-        } else if !Page::is_authentic(bytes, &self.site.key_from(link.neighbour, of.time)) {
+        } else if !self.site.keys_from(link.neighbour, of.time).any(|key| Page::is_authentic(bytes, &key)) {
             return Err(Dropped::Forged);
         } else if page.cells.is_none() {
             return (of.interface == interface).then(|| neighbour.acknowledged(&of)).ok_or(Dropped::WrongLink);
@@ -272,6 +272,7 @@ impl Node {
                 Err(reason) => Err(reason),
             },
             Kind::Reply if message.entries[at].values != self.values(hop) => return Err(Dropped::Outdated),
+            Kind::Reply if at == 0 && !self.holdings.is_wanted(&message.route()) => return Err(Dropped::Outdated),
             Kind::Reply => self.come_back(&message, now),
         };
         if at == 0 {
@@ -317,7 +318,13 @@ impl Node {
             let Some(entry) = message.entries.get(position) else { continue };
             let neighbour = self.neighbours.get_mut(&link).filter(|_| self.site.leads_to(link, entry.hop.isd_as));
             let neighbour = neighbour.ok_or(Refusal::Policy)?;
-            let verdict = neighbour.heard.as_mut().ok_or(Refusal::NotReady)?.judge(side, entry, expiry, now);
+            let heard = neighbour.heard.as_mut().ok_or(Refusal::NotReady)?;
+            // Noting more than was granted would wrong an honest neighbour, so a restart may forget one step of it.
+            let step = |time: UnixTime| {
+                u64::from(time.wire_secs()) / (self.site.lifetime / SAVES_PER_LIFETIME).as_secs().max(1)
+            };
+            let (before, verdict) = (step(heard.granted), heard.judge(side, entry, expiry, now));
+            self.has_news.0 |= step(heard.granted) != before;
             let is_inconsistent = verdict == Err(Refusal::Inconsistent);
             if is_inconsistent && !neighbour.is_inconsistent {
                 tracing::warn!(

@@ -6,12 +6,14 @@ use fulmar_wire::glwp::HopValues;
 use fulmar_wire::{Bandwidth, InterfaceId, UnixTime};
 use serde::{Deserialize, Serialize};
 
-use crate::Matrix;
+use crate::{Matrix, Routers};
 
 /// Allows for two clocks that are off in opposite directions.
 pub(crate) const GRACE: Duration = Duration::from_secs(4);
 /// A neighbour takes one change in this time.
 pub(crate) const CHANGE_INTERVAL: Duration = Duration::from_secs(60);
+/// No guarantee outlasts this, so a later switch could only come from a clock that was wrong.
+pub(crate) const LONGEST_CHANGE: Duration = Duration::from_secs(25 * 3600);
 
 /// Which values an AS gives out, from one matrix to the next.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +35,8 @@ impl Schedule {
         let ended = self.settle(now);
         // A clock that was set back holds nothing up.
         let is_too_soon = (self.changed..self.changed + CHANGE_INTERVAL + GRACE).contains(&now);
-        if self.next.is_some() || is_too_soon || self.matrix == *wanted {
+        // A change cannot be taken back, so none begins that reservations would drag out.
+        if self.next.is_some() || is_too_soon || not_before > now + LONGEST_CHANGE || self.matrix == *wanted {
             return ended;
         }
         // The first matrix is no change to a neighbour.
@@ -46,6 +49,7 @@ impl Schedule {
     }
 
     fn settle(&mut self, now: UnixTime) -> bool {
+        self.next.iter_mut().for_each(|(_, switch)| *switch = (now + LONGEST_CHANGE).wire_secs().min(*switch));
         let due = self.next.take_if(|(_, switch)| now.wire_secs() >= *switch);
         due.map(|(matrix, _)| self.matrix = matrix).is_some()
     }
@@ -82,8 +86,8 @@ impl Schedule {
     }
 
     /// What guarantees may take of a link at `now` or later.
-    pub fn share(&self, interface: InterfaceId, now: UnixTime) -> Bandwidth {
-        let old = self.switch().filter(|&switch| now < switch).map(|_| self.matrix.share(interface));
-        self.target().share(interface).max(old.unwrap_or_default())
+    pub fn share(&self, interface: InterfaceId, routers: &Routers, now: UnixTime) -> Bandwidth {
+        let old = self.switch().filter(|&switch| now < switch).map(|_| self.matrix.share(interface, routers));
+        self.target().share(interface, routers).max(old.unwrap_or_default())
     }
 }

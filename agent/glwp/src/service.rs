@@ -18,7 +18,7 @@ use ipnet::IpNet;
 use socket2::{SockFilter, SockRef};
 
 use crate::holdings::Interfaces;
-use crate::{Node, Relay, Site, Store, one_hop};
+use crate::{Node, Relay, Routers, Site, Store, one_hop};
 
 const IDLE: Duration = Duration::from_secs(1);
 const OUTCOMES: [&str; 5] = ["stamped", "over_guarantee", "no_guarantee", "refused", "not_sent"];
@@ -50,7 +50,7 @@ pub struct Surroundings {
     /// The AS's hop key, and then any that is still accepted.
     pub hop_keys: Vec<HopKey>,
     /// The internal address of the router that has each interface.
-    pub routers: BTreeMap<InterfaceId, SocketAddr>,
+    pub routers: Routers,
     /// The hosts that may use the service. Without any, all may.
     pub hosts: Vec<IpNet>,
 }

@@ -40,6 +40,8 @@ pub struct Site {
     pub lifetime: Duration,
     pub(crate) secret: Secret,
     own_keys: Master,
+    /// Those of the previous master key, and until when other ASes may hold one.
+    old_keys: Option<(Master, UnixTime)>,
     other_keys: Arc<dyn KeySource>,
 }
 
@@ -54,13 +56,22 @@ impl Site {
             lifetime,
             secret: Secret::derive(master),
             own_keys: Master::new(keys.local_as(), master.clone()),
+            old_keys: None,
             other_keys: keys,
         }
     }
 
-    /// The key of what an AS sent us at `time`. It is derived here, so nothing is fetched for a forged message.
-    pub(crate) fn key_from(&self, sender: IsdAs, time: UnixTime) -> PairKey {
-        self.own_keys.secret_value(Protocol::GLWP, Epoch::at(time)).level1(sender).into()
+    /// Also takes the keys that other ASes fetched before `master` was replaced, which can be the next day's too.
+    pub fn replaces(&mut self, master: &MasterKey, changed: UnixTime) {
+        self.old_keys = Some((Master::new(self.isd_as, master.clone()), Epoch::at(changed).next().next().start()));
+    }
+
+    /// The one or two keys that an AS may have used for what it sent us at `time`. They are derived here, so nothing is
+    /// fetched for a forged message.
+    pub(crate) fn keys_from(&self, sender: IsdAs, time: UnixTime) -> impl Iterator<Item = PairKey> {
+        let old = self.old_keys.iter().filter(move |(_, end)| time < *end).map(|(keys, _)| keys);
+        let derive = move |keys: &Master| keys.secret_value(Protocol::GLWP, Epoch::at(time)).level1(sender).into();
+        [&self.own_keys].into_iter().chain(old).map(derive)
     }
 
     /// The key of what we send to an AS. If it is not at hand, its fetch begins.

@@ -12,6 +12,7 @@ use crate::matrix::{MAX_INTERFACES, Matrix, MatrixError};
 const SIZE_LIMIT: u64 = 2 << 20;
 /// How many rows may come before the one that names the interfaces.
 const MAX_TITLES: usize = 20;
+const MAX_MARGIN: usize = 20;
 const QUOTED: usize = 40;
 
 impl Matrix {
@@ -23,9 +24,14 @@ impl Matrix {
 
     /// The same, from the file's text.
     pub fn from_csv(text: &str, room: &BTreeMap<InterfaceId, Bandwidth>) -> Result<Self, MatrixError> {
-        let has_header =
-            |&delimiter: &u8| Some((rows(text, delimiter).take(MAX_TITLES).position(is_header)?, delimiter));
-        let (titles, delimiter) = b",;\t".iter().filter_map(has_header).min().ok_or(MatrixError::NoHeader)?;
+        // A title may have numbers too, so a row whose numbers are interfaces goes first.
+        let headers = b",;\t".iter().flat_map(|&delimiter| {
+            let rows = rows(text, delimiter).take(MAX_TITLES).enumerate();
+            rows.filter_map(move |(at, row)| {
+                Some((!row.as_header()?.iter().all(|it| room.contains_key(it)), at, delimiter))
+            })
+        });
+        let (_, titles, delimiter) = headers.min().ok_or(MatrixError::NoHeader)?;
         let mut rows = rows(text, delimiter).skip(titles).filter(|row| row.width() > 0);
         let header = rows.next().ok_or(MatrixError::NoHeader)?;
         if header.width() - 1 > MAX_INTERFACES {
@@ -73,34 +79,39 @@ impl Matrix {
 struct Row {
     /// As a spreadsheet or an editor counts it.
     number: usize,
+    /// The empty columns to the left of the table, which `cells` leaves out.
+    margin: usize,
     cells: StringRecord,
 }
 
 fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
-    let reader = ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .trim(Trim::All)
-        .from_reader(text.as_bytes());
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
+    // Text in memory cannot fail to be read.
+    let records = || builder.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
+    // The last rows are the table's, and begin with an interface.
+    let indents = Vec::from_iter(records().filter_map(|cells| cells.iter().position(|cell| !cell.is_empty())));
+    let margin =
+        indents.last_chunk().map(|&[one, other]| one.min(other)).filter(|&margin| margin <= MAX_MARGIN).unwrap_or(0);
     let (mut number, mut counted) = (1, 0);
-    // Text in memory cannot fail to be read. A record's position is that of any empty lines before it.
-    reader.into_records().map_while(Result::ok).map(move |cells| {
+    // A record's position is that of any empty lines before it.
+    records().map(move |cells| {
         let after = &text[cells.position().map_or(0, |position| position.byte() as usize)..];
         let start = text.len() - after.trim_start_matches(['\r', '\n']).len();
         number += text[counted..start].replace("\r\n", "\n").matches(['\r', '\n']).count();
         counted = start;
-        Row { number, cells }
+        Row { number, margin, cells: cells.iter().skip(margin).collect() }
     })
 }
 
-/// Its first cell is free, and the next two name interfaces.
-fn is_header(row: Row) -> bool {
-    let is_number = |column| row.cells.get(column).is_some_and(|cell| cell.parse::<u16>().is_ok());
-    !is_number(0) && is_number(1) && is_number(2)
-}
-
 impl Row {
+    /// Its first two interfaces, if its first cell is free and two of the others are numbers.
+    fn as_header(&self) -> Option<[InterfaceId; 2]> {
+        let mut cells = self.cells.iter().map(|cell| cell.parse().ok().map(InterfaceId));
+        let (corner, mut numbers) = (cells.next()?, cells.flatten());
+        corner.is_none().then_some([numbers.next()?, numbers.next()?])
+    }
+
     /// Without the empty cells at its end, which a spreadsheet adds.
     fn width(&self) -> usize {
         self.cells.len() - self.cells.iter().rev().take_while(|cell| cell.is_empty()).count()
@@ -123,6 +134,7 @@ impl Row {
     }
 
     fn fault(&self, column: usize, problem: String) -> MatrixError {
+        let column = self.margin + column;
         let letter = |number: usize| char::from(b'A' + (number % 26) as u8);
         let first = (column / 26).checked_sub(1).map(letter);
         let cell = format!("cell {}{}", String::from_iter(first.into_iter().chain([letter(column)])), self.number);
@@ -150,7 +162,12 @@ fn read_rate(cell: &str, corner: &str) -> Result<Bandwidth, String> {
             quote(cell)
         ));
     }
-    let common = corner.trim_end_matches([')', ']']).rsplit([' ', '(', '[']).next().unwrap_or_default();
+    let mut words = corner.trim_end_matches([')', ']']).rsplit([' ', '(', '[']);
+    let (common, before) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+    let is_digit = |c: char| c.is_ascii_digit();
+    if unit.is_empty() && (common.starts_with(is_digit) || before.ends_with(is_digit)) {
+        return Err(format!("the corner, {}, has a number where a unit alone should end it", quote(corner)));
+    }
     if unit.is_empty() && format!("1{common}").parse::<Bandwidth>().is_err() {
         return Err(format!("{} has no unit; give it one, or put one such as Mbit/s into the corner", quote(cell)));
     }

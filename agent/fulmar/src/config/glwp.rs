@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use fulmar_dataplane::Shaping;
 use fulmar_glwp::{Config, Link, Matrix, Site, Store, Surroundings};
 use fulmar_keys::drkey::KeySource;
-use fulmar_wire::{Bandwidth, InterfaceId, MasterKey, UnixTime};
+use fulmar_wire::{Bandwidth, InterfaceId, UnixTime};
 
 use super::Setup;
 
@@ -35,27 +35,23 @@ impl Setup {
         );
         let terms = |id| self.config.links.get(&id).and_then(|link| Some((link.rate?, link.reservable)));
         let interfaces = [InterfaceId::INTERNAL].into_iter().chain(self.view.interfaces.keys().copied());
-        Ok(config.matrix(&interfaces.map(|id| (id, terms(id))).collect())?)
+        Ok(config.matrix(&interfaces.map(|id| (id, terms(id))).collect(), &self.routers().collect())?)
     }
 
     /// Until when reservations hold capacity that `matrix` needs.
     pub fn reserved_until(&self, matrix: &Matrix) -> anyhow::Result<UnixTime> {
         let (store, now) =
             (fulmar_hummingbird::Store::new(&self.config.agent.state_dir, self.topology.isd_as), self.now());
-        let left = self.capacities_within(|id, rate, _| Config::room(rate, matrix.share(id)))?;
+        let routers = self.routers().collect();
+        let left = self.capacities_within(|id, rate, _| Config::room(rate, matrix.share(id, &routers)))?;
         Ok(store.read(now)?.exceeds_until(&left, now).unwrap_or_default())
     }
 
     /// What live guarantees may take of each link, which after a change of matrix is more than the files say.
     pub(super) fn guaranteed(&self) -> anyhow::Result<impl Fn(InterfaceId) -> Bandwidth> {
         let (agreed, now) = (self.config.glwp.as_ref().map(|_| self.glwp_store().agreed()).transpose()?, self.now());
-        Ok(move |interface| agreed.as_ref().map(|it| it.schedule.share(interface, now)).unwrap_or_default())
-    }
-
-    /// The current master key, and during a change the previous one.
-    pub fn masters(&self) -> anyhow::Result<Vec<MasterKey>> {
-        let is_changing = self.key_record(None, self.now())?.activation(self.now()).is_some();
-        Ok([self.keys.master0.clone()].into_iter().chain(is_changing.then(|| self.keys.master1.clone())).collect())
+        let routers = self.routers().collect();
+        Ok(move |interface| agreed.as_ref().map(|it| it.schedule.share(interface, &routers, now)).unwrap_or_default())
     }
 
     /// The AS as its service sees it.
@@ -70,7 +66,11 @@ impl Setup {
                 (self.view.interfaces[&id].neighbour, Shaping::allowance(rate).scaled(ALLOWANCE_USED));
             site.links.insert(id, Link { neighbour, service, router: routers[&id], allowance });
         }
-        let hop_keys = self.masters()?.iter().map(MasterKey::hop_key).collect();
+        let (record, mut hop_keys) = (self.key_record(None, self.now())?, vec![self.keys.master0.hop_key()]);
+        hop_keys.extend(record.activation(self.now()).map(|_| self.keys.master1.hop_key()));
+        if let Some(changed) = record.activation(UnixTime::default()) {
+            site.replaces(&self.keys.master1, UnixTime::from_secs(changed.into()));
+        }
         Ok((site, Surroundings { hop_keys, routers, hosts: config.hosts.clone() }))
     }
 

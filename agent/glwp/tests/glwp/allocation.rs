@@ -100,7 +100,7 @@ fn worst_load(seed: u64, has_temporary_values: bool) -> f64 {
             }
         }
         for ((number, interface, _), load) in loads.into_iter().filter(|&(_, load)| load > 0) {
-            worst = worst.max(load as f64 / schedules[number].share(interface, now).bps() as f64);
+            worst = worst.max(load as f64 / schedules[number].share(interface, &Default::default(), now).bps() as f64);
         }
     }
     worst

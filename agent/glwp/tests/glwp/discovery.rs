@@ -105,6 +105,15 @@ fn f3_a_second_request_for_a_path_gets_other_keys_for_the_same_allowance() {
 }
 
 #[test]
+fn f9_a_reply_that_no_host_wants_takes_no_place_at_the_source() {
+    let mut world = World::chain();
+    world.deliver(&world.request(&PATH, world.values(&PATH)[0], 0));
+    world.run(SECOND);
+    assert_eq!((world.counted(1, "granted"), world.counted(0, "outdated")), (1, 1));
+    assert_eq!(world.nodes[0].status(world.now).wanted, 0);
+}
+
+#[test]
 fn f5_whoever_changes_a_message_on_a_link_gains_nothing() {
     type Change = fn(&mut Discovery);
     let changes: [(usize, usize, Change); 8] = [

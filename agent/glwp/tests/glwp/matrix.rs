@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fulmar_glwp::{Config, Matrix};
+use fulmar_glwp::{Config, Matrix, Routers};
 use fulmar_wire::{Bandwidth, InterfaceId};
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -31,6 +31,8 @@ fn a_file_as_a_spreadsheet_saves_it_reads_like_a_clean_one() {
         format!("Allocations, as of March,,\n\n{}", CLEAN.trim_end()),
         format!("sep=;\r\nMatrix für AS 110;;;\r\n{}", european.replace('\n', "\r\n")),
         european,
+        format!("Updated,3,2027\n{CLEAN}"),
+        format!("Title,,\n,{}", CLEAN.replace('\n', "\n,")),
         "\"in \\ out (Mbit/s)\",0,1,2\n0,,\"2,5\",4\n1,3,,\"1,25\"\n2,5,\"0,500\",\n".to_owned(),
         ",2,1,0\n2,0,500kbit,5 Mbps\n0,4mbit,2.5 Mbit/s,0\n1,1250 kbit/s,0,3000000bit\n".to_owned(),
     ] {
@@ -55,6 +57,9 @@ fn each_fault_is_refused_with_its_cell() {
         ("1.25", "#REF!", "cell D3"),
         ("3,0,", "3,1,", "cell C3: from interface 1 to 1: no path leaves"),
         ("Mbit/s", "", "cell C2: from interface 0 to 1: \"2.5\" has no unit"),
+        ("Mbit/s", "10Mbit/s", "cell C2: from interface 0 to 1: the corner, \"10Mbit/s\", has a number"),
+        ("Mbit/s", "x 1000 bit/s", "cell C2: from interface 0 to 1: the corner"),
+        ("s,0,", "s,0.0,", "cell B1: \"0.0\" is no interface"),
         ("1,2\n", "1,9\n", "cell D1: topology.json has no interface 9"),
         ("1,2\n", "1,1\n", "cell D1: interface 1 is named twice"),
         ("\n2,5", "\r\n\r\n\r\nSum,5", "cell A6: \"Sum\" is no interface"),
@@ -79,7 +84,7 @@ fn config(rates: &[u64], reservable: f64) -> (Config, BTreeMap<InterfaceId, Opti
 fn guarantees_and_reservations_never_take_over_nine_tenths_of_a_link() {
     let matrix = |rates: &[u64], reservable| {
         let (config, links) = config(rates, reservable);
-        config.matrix(&links).map_err(|error| error.to_string())
+        config.matrix(&links, &Routers::new()).map_err(|error| error.to_string())
     };
     let default = matrix(&[0, 100_000_000, 20_000_000], 0.8).unwrap();
     let entries = [(0, 1), (1, 2), (2, 0)].map(|(from, to)| default.values(InterfaceId(from), InterfaceId(to)).m);
@@ -88,15 +93,30 @@ fn guarantees_and_reservations_never_take_over_nine_tenths_of_a_link() {
     assert!(matrix(&[0, 0], 0.8).unwrap_err().contains("glwp.neighbours.1: the link has no rate"));
 }
 
+#[test]
+fn transit_between_two_routers_counts_against_the_internal_link() {
+    let (mut config, links) = config(&[100_000_000; 3], 0.8);
+    let routers = Routers::from([1, 2].map(|id| (InterfaceId(id), ([192, 0, 2, 1], id).into())));
+    let transit = |routers| config.matrix(&links, routers).unwrap().values(InterfaceId(1), InterfaceId(2)).m;
+    assert_eq!([&Routers::new(), &routers].map(transit), [5_000_000, 2_500_000]);
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, CLEAN.replace("2,5,", "2,6,")).unwrap();
+    config.matrix = Some(file.path().into());
+    assert!(config.matrix(&links, &Routers::new()).is_ok());
+    assert!(config.matrix(&links, &routers).unwrap_err().to_string().contains("10.75 Mbit/s cross interface 0"));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn the_default_takes_at_most_a_tenth_of_any_link(rates in prop::collection::vec(64_000..1u64 << 43, 2..12)) {
+    fn the_default_takes_at_most_a_tenth_of_any_link(rates in prop::collection::vec(64_000..1u64 << 43, 2..12), owners in [0..2u16, 0..2, 0..2]) {
         let (config, links) = config(&rates, 0.8);
-        let matrix = config.matrix(&links).unwrap();
+        let routers = (1..).zip(owners).map(|(id, port)| (InterfaceId(id), ([192, 0, 2, 1], port).into())).collect();
+        let matrix = config.matrix(&links, &routers).unwrap();
         for (id, rate) in (0..).zip(rates) {
-            prop_assert!((1..=rate / 10 + 1).contains(&matrix.share(InterfaceId(id)).bps()));
+            prop_assert!((0..=rate / 10 + 1).contains(&matrix.share(InterfaceId(id), &routers).bps()));
         }
     }
 
@@ -104,7 +124,7 @@ proptest! {
     fn a_damaged_file_is_refused_or_fits_its_links(at: Index, cut in 0..4usize, damage in "[-0-9.,;\"\r\n é]{0,4}") {
         let at = at.index(CLEAN.len() - cut);
         if let Ok(matrix) = read(&[&CLEAN[..at], &damage, &CLEAN[at + cut..]].concat()) {
-            prop_assert!((0..4).all(|id| matrix.share(InterfaceId(id)) <= Bandwidth::from_mbps(10)));
+            prop_assert!((0..4).all(|id| matrix.share(InterfaceId(id), &Routers::new()) <= Bandwidth::from_mbps(10)));
         }
     }
 }

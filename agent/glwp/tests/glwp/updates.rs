@@ -70,6 +70,7 @@ fn capacity_that_reservations_hold_is_not_given_out_before_they_end() {
 fn f2_a_neighbour_cannot_switch_while_guarantees_by_its_old_values_live() {
     let mut world = World::chain();
     world.discover(&[1, 2]);
+    world.restart(2);
     // It forgets its promises, or pretends to.
     let mut site = world.site(1);
     favour_transit(&mut site);
@@ -103,11 +104,75 @@ fn f2_announcements_count_only_if_authentic_fresh_whole_and_a_minute_apart() {
     announce(&mut world, 0, 7_000_000, 2);
     assert!(world.counted(1, "forged") == 1 && !is_granted(&mut world, 7_000_000));
 
+    let of = Announcement { pages: 1, interface: towards(1), time: world.now, switch: 0 };
+    let cells = Some([0, 7].map(|other| Cell { other: InterfaceId(other), inward: 1, outward: u64::MAX }).into());
+    world.deliver(&Sent { from: 0, to: 1, bytes: Page { of, number: 0, cells }.encode(&pair_key(0, 1)) });
+    world.step();
+    assert!(world.counted(1, "malformed") == 1 && !is_granted(&mut world, u64::MAX));
+
     let taken = announce(&mut world, 0, 7_000_000, 1);
     announce(&mut world, 0, 8_000_000, 1);
     world.deliver(&taken);
     assert_eq!((world.counted(1, "over_limit"), world.counted(1, "stale")), (1, 1));
     assert!(is_granted(&mut world, 7_000_000) && !is_granted(&mut world, 8_000_000));
+}
+
+#[test]
+fn a_neighbour_that_missed_a_change_is_not_ready_and_then_takes_the_next() {
+    for is_taken_back in [false, true] {
+        let mut world = World::chain();
+        let scale = |by: f64| {
+            move |site: &mut Site| {
+                site.matrix = site.matrix.entries().map(|(from, to, rate)| (from, to, rate.scaled(by))).collect();
+            }
+        };
+        world.meddle = Box::new(|sent| sent.bytes.retain(|_| (sent.from, sent.to) != (1, 2)));
+        world.reload(1, scale(2.0));
+        world.run(185 * SECOND);
+        assert!(!world.nodes[2].status(world.now).neighbours[0].ready);
+        assert!(matches!(world.discover(&[1, 0]), Outcome::Held { .. }));
+
+        world.reload(1, scale(if is_taken_back { 1.0 } else { 3.0 }));
+        world.meddle = Box::new(|_| ());
+        world.run(10 * SECOND);
+        assert!(world.nodes[1].schedule().switch().is_some());
+        assert!(matches!(world.discover(&PATH), Outcome::Held { .. }), "{is_taken_back}");
+    }
+}
+
+#[test]
+fn a_change_that_reservations_would_drag_out_does_not_begin_and_so_holds_up_no_other() {
+    let mut world = World::chain();
+    world.reload(1, |site| {
+        favour_transit(site);
+        site.not_before = START + 30 * 86_400 * SECOND;
+    });
+    assert_eq!(world.nodes[1].schedule().switch(), None);
+    world.reload(1, favour_transit);
+    assert!(matches!(world.discover(&PATH), Outcome::Held { kbps: 4500, .. }));
+}
+
+#[test]
+fn after_a_change_of_master_key_each_as_may_use_either_level_1_key() {
+    let mut world = World::chain();
+    let (old, new) = (master(isd_as(1)), master(isd_as(99)));
+    let rekey = |world: &mut World, changed: Option<_>| {
+        let mut site = Site::new(&new, std::sync::Arc::clone(&world.keys[1]) as _, LIFETIME);
+        let before = world.site(1);
+        (site.links, site.matrix) = (before.links, before.matrix);
+        changed.into_iter().for_each(|changed| site.replaces(&old, changed));
+        world.nodes[1].reload(site, world.now);
+    };
+    *world.keys[2].renewed.lock().unwrap() = Some((isd_as(1), new.clone()));
+    for changed in [None, Some(START - 2 * 86_400 * SECOND)] {
+        rekey(&mut world, changed);
+        assert_eq!(world.discover(&PATH), Outcome::Pending);
+    }
+    rekey(&mut world, Some(START - 86_400 * SECOND));
+    world.run(5 * SECOND);
+    for path in [&PATH[..], &[1, 2, 3], &[3, 2, 1]] {
+        assert!(matches!(world.discover(path), Outcome::Held { .. }), "{path:?}");
+    }
 }
 
 #[test]

@@ -46,6 +46,8 @@ pub struct Keys {
     local: IsdAs,
     pub asked: Mutex<Vec<IsdAs>>,
     pub missing: Mutex<Option<IsdAs>>,
+    /// An AS whose new master key it has caught up with.
+    pub renewed: Mutex<Option<(IsdAs, MasterKey)>>,
 }
 
 fn key(id: &KeyId) -> Key {
@@ -63,6 +65,9 @@ impl KeySource for Keys {
         let (src, dst) = id.kind.ases().unwrap();
         assert_eq!(dst, self.local, "no key server would give this key");
         self.asked.lock().unwrap().push(src);
+        if let Some((_, master)) = self.renewed.lock().unwrap().clone().filter(|(of, _)| *of == src) {
+            return Master::new(src, master).get(id);
+        }
         if *self.missing.lock().unwrap() == Some(src) { Err(KeyUnavailable::Pending) } else { Ok(key(id)) }
     }
 
@@ -123,8 +128,14 @@ impl World {
 
     pub fn with_allowance(links: &[(usize, usize)], allowance: Bandwidth) -> Self {
         let count = links.iter().map(|&(a, b)| a.max(b) + 1).max().unwrap();
-        let keys =
-            |number| Arc::new(Keys { local: isd_as(number), asked: Mutex::default(), missing: Mutex::default() });
+        let keys = |number| {
+            Arc::new(Keys {
+                local: isd_as(number),
+                asked: Mutex::default(),
+                missing: Mutex::default(),
+                renewed: Mutex::default(),
+            })
+        };
         let (keys, state) = ((0..count).map(keys).collect(), tempfile::tempdir().unwrap());
         let (nodes, log, links) = (Vec::new(), Vec::new(), links.to_vec());
         let mut world = Self { now: START, nodes, keys, log, meddle: Box::new(|_| ()), allowance, links, state };

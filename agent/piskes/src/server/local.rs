@@ -1,25 +1,30 @@
 //! A key server as the source of keys for the other roles of its process.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use fulmar_keys::drkey::{Key, KeyId, KeySource, KeyUnavailable, SourceStatus};
-use fulmar_wire::IsdAs;
+use fulmar_wire::{IsdAs, UnixTime};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::Notify;
 
 use super::{KeyServer, Series};
 
 const MAX_WANTED: usize = 1024;
+/// For so long a key serves without a look at the store, which may have a newer one.
+const AT_HAND: Duration = Duration::from_secs(30);
 
-/// The keys that those roles wait for.
+/// The keys that those roles wait for, and those that they use.
 #[derive(Default)]
 pub(super) struct Wanted {
     /// All of them, and those whose fetch has not begun.
     keys: Mutex<(BTreeSet<KeyId>, Vec<KeyId>)>,
     grown: Notify,
+    /// Those that were read from the store, and since when.
+    at_hand: Mutex<(BTreeMap<KeyId, Key>, UnixTime)>,
 }
 
 impl Wanted {
@@ -59,11 +64,21 @@ impl KeySource for KeyServer {
         if policy.peers.anchors(src).is_empty() {
             return Err(KeyUnavailable::UnknownAs(src));
         }
+        let (mut at_hand, now) = (self.wanted.at_hand.lock().unwrap_or_else(PoisonError::into_inner), policy.now());
+        if !(at_hand.1..at_hand.1 + AT_HAND).contains(&now) {
+            *at_hand = (BTreeMap::new(), now);
+        }
+        if let Some(key) = at_hand.0.get(id) {
+            return Ok(key.clone());
+        }
         let series = Series { src, protocol: id.protocol.hierarchy() };
         if let Some(level1) = self.exchange.stored(series, id.epoch) {
-            self.exchange.store.note_use(series, policy.now()).unwrap_or_else(|error| tracing::error!("{error}"));
-            return id.derive_from_level1(&level1.into()).ok_or(KeyUnavailable::UnknownAs(src));
+            self.exchange.store.note_use(series, now).unwrap_or_else(|error| tracing::error!("{error}"));
+            let key = id.derive_from_level1(&level1.into()).ok_or(KeyUnavailable::UnknownAs(src))?;
+            at_hand.0.insert(*id, key.clone());
+            return Ok(key);
         }
+        drop(at_hand);
         let (all, new) = &mut *self.wanted.keys();
         if all.len() < MAX_WANTED && all.insert(*id) {
             new.push(*id);

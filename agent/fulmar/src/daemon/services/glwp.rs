@@ -97,8 +97,10 @@ impl Role {
         if self.service.is_some() {
             return Ok(());
         }
+        if *own.schedule.target() != Matrix::default() {
+            own.schedule.promise(now + files.config.lifetime, TICK);
+        }
         let has_moved = own.schedule.follow(&files.matrix, UnixTime::default(), now);
-        own.schedule.promise(now + files.config.lifetime, TICK);
         let news = has_moved.then(|| own.clone());
         drop((files, own));
         Ok(self.store.save((news, None))?)
