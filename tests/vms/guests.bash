@@ -57,6 +57,8 @@ boot_guests() {
 	for guest in $(machines .name); do start_guest "$guest"; done
 	for guest in $(machines .name); do
 		vm_wait "$guest"
-		vm_run "$guest" sh -c 'systemctl --quiet unmask ssh && systemctl start ssh'
+		# After a reboot nobody is at the door, whose unit then ends and would take sshd's folder with it.
+		vm_run "$guest" sh -c 'sed -i "/^RuntimeDirectory=/a RuntimeDirectoryPreserve=yes" /etc/systemd/system/door.service &&
+			systemctl --quiet unmask ssh && systemctl start ssh'
 	done
 }
