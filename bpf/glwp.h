@@ -131,9 +131,10 @@ GLOBAL __attribute__((noinline)) int police_guarantee(env_t *env, const struct c
 		return REASON_GLWP_BUSY;
 	work = &scratch->glwp;
 	sighting = glwp_sighting(env, config, work);
+	touch_sketch(env, work);
+	place = find_suspect(env, work);
 	if (unlikely(!sighting.cell || is_duplicate(sighting)))
 		return REASON_GLWP_DUPLICATE;
-	place = find_suspect(env, work);
 	if (unlikely(place >= 0))
 		reason = judge_suspect(env, place, job->now + config->wall_offset);
 	/* Another CPU may have counted the original of this packet meanwhile. */

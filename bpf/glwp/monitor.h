@@ -38,6 +38,19 @@ INLINE u64 *sketch_cell(env_t *env, const struct glwp_scratch *work, u32 row, u3
 	return env_glwp_word(env, SKETCH_AT + (row * SKETCH_COLUMNS + column) * SKETCH_CELLS + cell);
 }
 
+/* BPF cannot prefetch. These loads wait for memory together with the filter's, and not each behind a locked operation.
+ */
+INLINE void touch_sketch(env_t *env, const struct glwp_scratch *work)
+{
+#pragma unroll
+	for (u32 row = 0; row < SKETCH_ROWS; row++) {
+		const volatile u64 *cell = sketch_cell(env, work, row, 0);
+
+		if (likely(cell))
+			(void)*cell;
+	}
+}
+
 /* The least of the flow's cells, with this packet in them. It is CONTENDED if any cell missed the packet. */
 INLINE u64 add_to_sketch(env_t *env, const struct glwp_scratch *work)
 {
