@@ -1,0 +1,7 @@
+//! The overlay's protocols, on a virtual clock.
+
+mod adapter;
+mod faults;
+mod frames;
+mod services;
+mod world;
