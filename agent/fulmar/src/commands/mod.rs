@@ -22,6 +22,7 @@ mod ledger;
 mod manual;
 mod notifier;
 mod object;
+mod overlay;
 mod perf;
 mod recipient;
 mod reload;
@@ -58,6 +59,7 @@ pub enum Command {
     Completions(completions::Args),
     Demo(demo::Args),
     Glwp(glwp::Args),
+    Overlay(overlay::Args),
     Grant(grant::Args),
     Init(init::Args),
     Issuer(issuer::Args),
@@ -96,6 +98,7 @@ impl Command {
             Self::Completions(args) => completions::run(args),
             Self::Demo(args) => demo::run(args),
             Self::Glwp(args) => glwp::run(args),
+            Self::Overlay(args) => overlay::run(args),
             Self::Grant(args) => grant::run(args),
             Self::Init(args) => init::run(args),
             Self::Issuer(args) => issuer::run(args),

@@ -65,6 +65,8 @@ pub struct Config {
     pub glwp: Option<fulmar_glwp::Config>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notifier: Option<fulmar_signet::notifier::Config>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overlay: Option<fulmar_spon::Config>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -278,6 +280,7 @@ impl Config {
             .chain(self.issuer.iter_mut().flat_map(fulmar_hummingbird::selling::Config::paths_mut))
             .chain(self.notifier.iter_mut().flat_map(fulmar_signet::notifier::Config::paths_mut))
             .chain(self.glwp.iter_mut().flat_map(|glwp| &mut glwp.matrix))
+            .chain(self.overlay.iter_mut().flat_map(fulmar_spon::Config::paths_mut))
             .chain(self.guard.iter_mut().flat_map(fulmar_piskes::guard::Config::paths_mut))
             .chain(self.recipient.iter_mut().flat_map(fulmar_signet::recipient::Config::paths_mut))
             .chain(self.keys.iter_mut().flat_map(fulmar_piskes::client::KeysConfig::paths_mut))

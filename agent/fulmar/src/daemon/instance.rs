@@ -110,6 +110,10 @@ impl Instance {
         self.runtime_dir.join(format!("{}.sock", self.name))
     }
 
+    pub fn overlay_socket(&self) -> PathBuf {
+        self.runtime_dir.join(format!("{}.relay", self.name))
+    }
+
     /// Makes sure that no other agent acts for this router until the file is closed.
     pub fn lock(&self) -> anyhow::Result<File> {
         let dir = &self.runtime_dir;

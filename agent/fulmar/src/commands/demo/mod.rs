@@ -5,6 +5,7 @@ mod gateway;
 mod glwp;
 mod guard;
 mod market;
+mod overlay;
 mod stage;
 mod witness;
 
@@ -41,6 +42,8 @@ enum Name {
     Witness,
     /// A flow keeps a free guarantee across four ASes, through a flood and beside other guarantees
     Glwp,
+    /// A payment between two Interledger connectors completes while relays fail and one drops it
+    Overlay,
 }
 
 /// What a demo measured.
@@ -56,6 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Name::Market => report(&Stage::host(market::NETWORK, args.json, market::play)?, args.json),
         Name::Witness => report(&Stage::host(witness::NETWORK, args.json, witness::play)?, args.json),
         Name::Glwp => report(&Stage::host(glwp::NETWORK, args.json, glwp::play)?, args.json),
+        Name::Overlay => report(&Stage::host_plain(&overlay::network()?, args.json, overlay::play)?, args.json),
         Name::Guard => report(&Stage::host_plain(&guard::network()?, args.json, guard::play)?, args.json),
     }
 }

@@ -10,6 +10,7 @@ mod issuer;
 mod key_server;
 mod metric;
 mod notifier;
+mod overlay;
 mod recipient;
 mod running;
 mod signer;
@@ -44,6 +45,7 @@ const KINDS: &[Kind] = &[
     witness::KIND,
     notifier::KIND,
     glwp::KIND,
+    overlay::KIND,
 ];
 
 /// How the daemon finds, checks and starts a role.
