@@ -101,5 +101,6 @@ def engines: {
   signet: $signet[0],
   market: $market[0],
   guarantees: $glwp[0],
+  overlay: $overlay[0],
   watch: $watch[0]
 }

@@ -82,5 +82,6 @@ def checks($title):
 (.signet | values | checks("Receipts and proofs")),
 (.market | values | checks("The market")),
 (.guarantees | values | guarantees),
+(.overlay | values | checks("The overlay")),
 (.watch | values | {checks: [{scenario: .engine, figure: "slowdown", value: .slowdown, max: 0.03, target: true, ok: .met}]}
   | checks("With top and a scrape"))
