@@ -36,7 +36,7 @@ flood() {
 is_guaranteed() {
 	local router before=()
 	for router in "${path_routers[@]}"; do before+=("$(counted "$router" guaranteed)"); done
-	send alice bob --guarantee --size 200 --time 1s "$@" >flow.json
+	send alice bob --guarantee --size 200 --time 1s >flow.json
 	holds flow.json '.sent > 20 and .received == .sent'
 	for router in "${path_routers[@]}"; do
 		(($(counted "$router" guaranteed) - before[0] >= $(jq .sent flow.json))) || fail "$router gave no priority" || return

@@ -11,8 +11,8 @@ setup() {
 	mkdir -p bin tests/upstream .cache/fulmar/linux-6.1/boot
 	cp -r "$BATS_TEST_DIRNAME"/../{Makefile,scripts} .
 	cp "$BATS_TEST_DIRNAME/upstream/go.mod" tests/upstream/
-	mkdir -p tests/move/{framework,node_modules}
-	touch tests/move/{package-lock.json,framework/Cargo.lock,node_modules/.installed}
+	mkdir -p tests/move/{framework,node_modules} tests/ilp/node_modules
+	touch tests/move/{package-lock.json,framework/Cargo.lock,node_modules/.installed} tests/ilp/{package-lock.json,node_modules/.installed}
 	touch calls absent tests/one.bats .cache/fulmar/linux-6.1/boot/vmlinuz-6.1
 	chmod -R a+rwX .
 

@@ -1,5 +1,5 @@
 # Relays on the nodes of a lab of guard.bash, each named after its node, and connectors beside them.
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 
 relay_port=30280
 adapter=127.0.0.1:7003
@@ -48,7 +48,7 @@ start_payee() {
 }
 
 # customer NODE payer|probe PEERING QUANTITY: prints its last word.
-customer() { at "$1" timeout 5m node "$tests/ilp/peer.js" "$2" "$3" "$(grep sharedSecret payee.log)" "$4" 2>>payer.log | tail -n 1; }
+customer() { at "$1" timeout 2m node "$tests/ilp/peer.js" "$2" "$3" "$(grep sharedSecret payee.log)" "$4" 2>>payer.log | tail -n 1; }
 
 # paid_exactly AMOUNT: by payer.json and by the payee.
 paid_exactly() {

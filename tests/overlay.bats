@@ -30,11 +30,16 @@ answers() { overlay "$1" ping "$2" --count 5 --interval 1ms --timeout 10s --json
 	holds demo.json '.ok and .direct.sent < .amount and .overlay.received == .amount and .dropped > 1000 and .resent > 0'
 }
 
-@test "a 32 KB packet goes between connectors over BTP, unread by the relay between, and a wrong token is refused" {
-	start_line
+@test "a 32 KB packet goes between connectors over BTP, the metrics are in the manual, and a wrong token is refused" {
+	start_line '[metrics]' 'prometheus = "127.0.0.1:30442"'
 	start_payee server "$through_adapter"
 	customer client probe "$through_adapter" 32767 | holds /dev/stdin .echoed
-	relay_is outsider '.transmitted >= 2 and .delivered == 0'
+	eventually relay_is outsider '.transmitted >= 2 and .delivered == 0'
+	at client curl --silent 127.0.0.1:30442/metrics >scraped
+	promtool check metrics <scraped
+	mapfile -t names < <(awk '$2 == "TYPE" && $3 ~ /^fulmar_overlay/ { print $3 }' scraped)
+	((${#names[@]} == 6))
+	for name in "${names[@]}"; do grep -qF "\`$name\`" "$tests/../docs/metrics.md"; done
 
 	start client intruder node "$tests/ilp/peer.js" probe "${through_adapter/token/guess}" '{}' 1
 	eventually grep -q 'its token is wrong' client.log
@@ -49,6 +54,16 @@ answers() { overlay "$1" ping "$2" --count 5 --interval 1ms --timeout 10s --json
 	paid_exactly 5000
 	relay_is client '.peers.server | .sent >= 50 and .resent == 0'
 	[[ $(at client curl --silent --data x --oauth2-bearer guess --write-out '%{http_code}' "$adapter") == 401 ]]
+}
+
+@test "a connector outside the overlay pays through one that bridges" {
+	start_line
+	start_payee server "$through_adapter"
+	start client bridge node "$tests/ilp/peer.js" bridge "$through_adapter" \
+		'{"plugin": "ilp-plugin-btp", "options": {"listener": {"secret": "token", "port": 7000}}}'
+	patience=60 eventually listens client tcp 7000
+	customer outsider payer "${through_adapter/$adapter/$(ip4 client):7000}" 1000 >payer.json
+	paid_exactly 1000
 }
 
 @test "Reliable messages come whole and in order through a relay that is killed" {

@@ -3,6 +3,7 @@
 //   node peer.js payee PEERING                      prints its address and secret, and its books after each payment
 //   node peer.js payer PEERING CREDENTIALS AMOUNT   prints its progress, and then its books
 //   node peer.js probe PEERING CREDENTIALS BYTES    sends one Prepare with so much data, which comes back in the Fulfill
+//   node peer.js bridge PEERING PEERING             a connector between the payee's side and the payer's
 //
 // PEERING is JSON: the plugin and the options of the connector's account for the other. A payment goes in packets of 100.
 const { createHash } = require("node:crypto");
@@ -16,6 +17,7 @@ const [role, peering, credentials, quantity] = process.argv.slice(2);
 const [ours, theirs] = role === "payee" ? ["test.b", "test.a"] : ["test.a", "test.b"];
 const port = role === "payee" ? 7002 : 7001;
 const say = (line) => console.log(JSON.stringify(line));
+const RATES = { backend: "one-to-one", spread: 0 };
 const FULFILLMENT = Buffer.alloc(32, 7);
 
 function account(relation, settings) {
@@ -32,12 +34,23 @@ function account(relation, settings) {
   };
 }
 
+function bridge(inside, outside) {
+  return createApp({
+    ...RATES,
+    ilpAddress: "test.bridge",
+    routes: [
+      { targetPrefix: "test.b", peerId: "inside" },
+      { targetPrefix: "test.a", peerId: "outside" },
+    ],
+    accounts: { inside: account("peer", JSON.parse(inside)), outside: account("peer", JSON.parse(outside)) },
+  }).listen();
+}
+
 async function startConnector() {
   const listener = { secret: "customer", wsOpts: { host: "127.0.0.1", port } };
   const app = createApp({
+    ...RATES,
     ilpAddress: ours,
-    backend: "one-to-one",
-    spread: 0,
     adminApi: true,
     adminApiHost: "127.0.0.1",
     adminApiPort: port + 100,
@@ -106,6 +119,7 @@ async function pay(plugin) {
 }
 
 async function main() {
+  if (role === "bridge") return bridge(peering, credentials);
   const plugin = await startConnector();
   if (role === "payee") return receive(plugin);
   while (!(await probe(plugin, Buffer.alloc(0))).fulfillment) await sleep(50);

@@ -69,7 +69,7 @@ fn nor_k_paths_with_fewer_than_k_bad_relays() {
         let paths = 2 + seed as u8 % 2;
         let (links, vices) = draw(&mut Random::seed_from_u64(seed), usize::from(paths) - 1);
         let mut world = World::with(&links, vices, seed);
-        routed += u64::from(world.nodes[&1].paths(2, paths).len() == paths.into());
+        routed += u64::from(world.nodes[&1].paths(2, paths).len() == usize::from(paths));
         // Before a Reliable flow would flood.
         assert_eq!(exchange(&mut world, paths, 850 * MS), [numbered(0..6), numbered(0..6)], "seed {seed}");
     }

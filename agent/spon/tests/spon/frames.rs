@@ -32,7 +32,10 @@ fn each_bad_frame_is_counted_and_changes_nothing() {
     let mut world = World::new(&LINE);
     world.node(3).adopt(Signed::new(topology(5, &LINE), &[], &admin())).unwrap();
     world.open(1, 2);
+    world.open(2, 1);
     world.send(2, 1, reliable(1), "acknowledged").unwrap();
+    world.run(SECOND);
+    assert_eq!(world.take(2, 1), ["acknowledged"]);
     world.run(SECOND);
     let signed = |serial, signer| Signed::new(topology(serial, &LINE[..1]), &[], &identity(signer)).bytes().clone();
     let expiring = |after: std::time::Duration| {
