@@ -130,16 +130,16 @@ packets_for() {
 	on alice ip -json link show fulmar0 | holds /dev/stdin ".[0].mtu == $mtu"
 	[[ $(packets_for "$mtu" 192.168.2.1) == 1 ]]
 
-	capture carol eth0 'tcp dst port 5201'
-	capture bob fulmar0 'tcp dst port 5201 and (ip6[53] == 2 or tcp[tcpflags] == tcp-syn)'
+	capture carol eth0 'tcp dst portrange 5201-5202 and (ip6[53] == 2 or tcp[tcpflags] == tcp-syn)'
+	capture bob fulmar0 'tcp dst portrange 5201-5202 and (ip6[53] == 2 or tcp[tcpflags] == tcp-syn)'
 	iperf_server bob
 	transfers carol 192.168.2.1
 	iperf_server bob 5202
 	transfers carol fd02::1 --port 5202
 	grep -q "IP .*mss 1460," carol.txt
 	grep -q "IP .*mss $((mtu - 40))," bob.txt
-	grep -q "IP6 .*mss 1440," carol.txt
-	grep -q "IP6 .*mss $((mtu - 60))," bob.txt
+	eventually grep -q "IP6 .*mss 1440," carol.txt
+	eventually grep -q "IP6 .*mss $((mtu - 60))," bob.txt
 
 	run -1 on carol ping -n -c 1 -M "do" -s $((mtu - 27)) 192.168.2.1
 	[[ $output == *"mtu = $mtu"* ]]
