@@ -147,7 +147,7 @@ lost_in_drivers() { router_status core | jq '[.devices[].errors | .rx_dropped, .
 @test "frames that the program redirects and the driver drops show beside its own counters" {
 	configure core metrics prometheus '"127.0.0.1:30442"'
 	restart core
-	delivers alice bob
+	eventually delivers alice bob
 	sent=$(link_status core 2 | jq .sent.best_effort) lost=$(lost_in_drivers)
 
 	on wire.core.2 ethtool --features end0 gro off
