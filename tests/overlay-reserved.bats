@@ -8,13 +8,13 @@ load overlay
 setup() { lab_setup; }
 teardown() { lab_teardown; }
 
-# rate: what a Reliable flow from alice to bob delivers of the 2 Mbit/s that it is given.
-rate() {
+# The share of 2 Mbit/s from alice that reaches bob before it expires.
+arriving() {
 	rm -f counted
-	background bob counted fulmar overlay perf alice --receive --time 4s --json --config bob.toml
+	background bob counted fulmar overlay perf alice --receive --time 10s --json --config bob.toml
 	eventually grep -q Listening counted
-	on alice fulmar overlay perf bob --reliable --size 1000 --rate 2mbit --time 3s --config alice.toml >/dev/null
-	eventually grep -q messages counted && grep messages counted | jq '.messages / 750'
+	on alice fulmar overlay perf bob --size 1000 --rate 2mbit --time 4s --json --config alice.toml >sent.json
+	eventually grep -q messages counted && grep messages counted | jq ".messages / $(jq .messages sent.json)"
 }
 
 # relays PORT
@@ -38,14 +38,14 @@ relays() {
 		between = ["alice", "bob"]
 		bandwidth = "5mbit"
 		packet_size = 1200
-		rules = [{ protocol = "udp", ports = "30280" }]' network bottleneck
+		rules = [{ protocol = "udp", ports = "30280" }]' network bottleneck 'rate="10mbit"'
 	serve victim
 	relays 30281 && mv alice.toml plain-alice.toml && mv bob.toml plain-bob.toml
 	relays 30280
-	start_sending mallory victim --rate 200mbit --size 1200 --time 1m >/dev/null
+	start_sending mallory victim --rate 100mbit --size 1200 --time 1m >/dev/null
 	disown
 	eventually link_is transit 2 '.sent.refused > 1000'
-	rate | holds /dev/stdin '. > 0.98'
+	arriving | holds /dev/stdin '. == 1'
 	mv plain-alice.toml alice.toml && mv plain-bob.toml bob.toml
-	rate | holds /dev/stdin '. < 0.8'
+	arriving | holds /dev/stdin '. < 0.8'
 }

@@ -66,7 +66,7 @@ frames_at() { on "$wire" ip -json -statistics link show dev "$1" | jq '.[0].stat
 lacp_is_untouched() {
 	local port captures=()
 	for port in end0 end2; do
-		on "$wire" timeout 1m tcpdump -n -q -tt -Q in -c 6 -i $port ether proto 0x8809 >$port.txt 3>&- &
+		on "$wire" timeout 1m tcpdump -Z root -n -q -tt -Q in -c 6 -i $port ether proto 0x8809 >$port.txt 3>&- &
 		captures+=($!)
 	done
 	wait "${captures[@]}"
