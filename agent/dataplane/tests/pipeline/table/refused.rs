@@ -33,7 +33,7 @@ pub fn frames() -> Vec<Row> {
     vec![
         pass("SSH", ssh),
         pass("ARP", changed(ipv4(), |frame| frame[13] = 0x06)),
-        pass("a VLAN tag", changed(ipv4(), |frame| drop(frame.splice(12..12, [0x81, 0, 0, 5])))),
+        pass("two VLAN tags", changed(ipv4(), |frame| drop(frame.splice(12..12, [0x81, 0, 0, 5].repeat(2))))),
         pass("an Ethernet header alone", ipv4()[..14].to_vec()),
         pass("half a UDP header", ipv4()[..41].to_vec()),
         pass("half a UDP header on IPv6", ipv6()[..61].to_vec()),
