@@ -120,6 +120,7 @@ upgrade_fails() {
 	fulmar lab stop core
 	background core afxdp.log "$PWD/bin/fulmar" run --config "$(fulmar lab config core)" --engine afxdp
 	eventually core_is '.afxdp.queues != []'
+	eventually delivers alice bob
 	start_steady_flow
 	run -0 core upgrade
 	says "bin/fulmar, which has not changed"

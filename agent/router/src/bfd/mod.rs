@@ -58,6 +58,8 @@ struct Entry {
     peer: Peer,
     session: Session,
     report: Report,
+    /// The last packet that it sent, while it is up.
+    up_packet: Option<Vec<u8>>,
 }
 
 /// All of a router's sessions.
@@ -108,7 +110,19 @@ impl Sessions {
     /// Says that the agent has started in full. Only then does it renew XDP's grace, which an agent that fails at
     /// every start would otherwise stretch without end.
     pub fn started(&self) {
+        let (snapshot, entries) = (self.tables.snapshot(), self.lock());
         self.started.store(true, Relaxed);
+        // A session may have come up meanwhile, and the agent may be stopped before that sends again.
+        for (slot, link) in snapshot.links() {
+            entries.get(&link.id).inspect(|entry| self.arm(slot, entry, clock::monotonic()));
+        }
+    }
+
+    fn arm(&self, slot: Slot, entry: &Entry, now: Duration) {
+        if let Some(packet) = entry.up_packet.as_ref().filter(|_| self.started.load(Relaxed)) {
+            let interval = entry.session.interval();
+            self.tables.stand_in(slot).arm(packet, now + interval.mul_f64(1.1), entry.peer.grace, interval / 2);
+        }
     }
 
     /// Each session's state and counts.
@@ -149,15 +163,8 @@ impl Sessions {
             {
                 let sent = outlet.send(slot, entry.peer.address, &packet, TrafficClass::Bfd, TrafficType::Other);
                 entry.report.sent += u64::from(sent);
-                if entry.session.state() == State::Up && self.started.load(Relaxed) {
-                    let interval = entry.session.interval();
-                    self.tables.stand_in(slot).arm(
-                        &packet,
-                        now + interval.mul_f64(1.1),
-                        entry.peer.grace,
-                        interval / 2,
-                    );
-                }
+                entry.up_packet = (entry.session.state() == State::Up).then_some(packet);
+                self.arm(slot, entry, now);
             }
             deadline = deadline.min(entry.session.deadline());
         }
@@ -171,6 +178,7 @@ impl Sessions {
         }
         (entry.report.state, entry.report.changes) = (is, entry.report.changes + 1);
         if was == State::Up {
+            entry.up_packet = None;
             self.tables.stand_in(slot).disarm();
         }
         if was == State::Up || is == State::Up {
@@ -186,7 +194,7 @@ impl Sessions {
 impl Entry {
     fn new(peer: Peer, session: Session) -> Self {
         let report = Report { state: session.state(), changes: 0, sent: 0, received: 0, settings: session.timing() };
-        Self { peer, session, report }
+        Self { peer, session, report, up_packet: None }
     }
 }
 
