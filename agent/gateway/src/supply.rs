@@ -155,11 +155,11 @@ impl Supply {
     /// What can be used towards an AS at `now`. While the path source fails, its last paths serve until they expire.
     pub fn offers(&mut self, to: IsdAs, now: UnixTime) -> Vec<Offer> {
         let stock = self.stock.entry(to).or_default();
-        let since = |start: UnixTime, time| (start..start + time).contains(&now);
-        let is_due = !since(stock.fetched, PATH_REFRESH)
+        let is_due = !now.is_within(stock.fetched, PATH_REFRESH)
             || stock.paths.is_empty()
             || stock.paths.iter().any(|path| path.expiry() < now + PATH_REFRESH);
-        let is_paused = since(self.failed, PAUSE_AFTER_FAILURE) || since(stock.failed, RETRY_AFTER_FAILURE);
+        let is_paused =
+            now.is_within(self.failed, PAUSE_AFTER_FAILURE) || now.is_within(stock.failed, RETRY_AFTER_FAILURE);
         let mut complaint = stock.complaint.clone().filter(|_| is_paused);
         if is_due && !is_paused {
             match self.paths.paths(to, now) {

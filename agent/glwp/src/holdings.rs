@@ -173,7 +173,7 @@ impl Holdings {
         if self.requests.backlog(now) > REQUEST_BURST {
             return None;
         }
-        let due = self.wishes.iter_mut().filter(|(_, wish)| !(wish.tried..wish.tried + wish.pause).contains(&now));
+        let due = self.wishes.iter_mut().filter(|(_, wish)| !now.is_within(wish.tried, wish.pause));
         let (route, wish) = due.min_by_key(|(_, wish)| wish.tried + wish.pause)?;
         wish.backoff = (2 * wish.backoff).clamp(FIRST_RETRY, LONGEST_RETRY);
         (wish.tried, wish.pause) = (now, wish.backoff);

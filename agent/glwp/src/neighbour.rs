@@ -92,7 +92,7 @@ impl Heard {
         if is_same && (switch <= now || now < self.switch) {
             return Ok(());
         }
-        if (self.changed..self.changed + CHANGE_INTERVAL).contains(&now) || now + GRACE < self.switch {
+        if now.is_within(self.changed, CHANGE_INTERVAL) || now + GRACE < self.switch {
             return Err(Dropped::OverLimit);
         }
         // With no guarantee of ours out, the old values bind nobody, and may not be the ones that it is leaving.
@@ -139,7 +139,7 @@ impl Neighbour {
     pub fn announce(&mut self, interface: InterfaceId, switch: Option<UnixTime>, now: UnixTime) -> Vec<Page> {
         self.is_told &= now < self.acknowledged + 3 * REPEAT;
         let (last, pause) = self.sent;
-        if (last..last + pause).contains(&now) {
+        if now.is_within(last, pause) {
             return Vec::new();
         }
         self.sent = (now, if self.is_told { REPEAT } else { (2 * pause).clamp(FIRST_RETRY, LONGEST_RETRY) });

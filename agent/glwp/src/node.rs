@@ -149,7 +149,7 @@ impl Node {
 
     /// The messages to send now, each with its link. Store the [`news`](Self::news) first.
     pub fn poll(&mut self, now: UnixTime) -> Vec<(InterfaceId, Vec<u8>)> {
-        if !(self.ticked..self.ticked + TICK).contains(&now) {
+        if !now.is_within(self.ticked, TICK) {
             self.ticked = now;
             self.tick(now);
         }

@@ -95,10 +95,10 @@ impl Turns {
         for lane in &mut self.lanes {
             for source in &mut lane.sources {
                 let before = source.waiting.len();
-                source.waiting.retain(|&(at, _)| (at..at + PATIENCE).contains(&now));
+                source.waiting.retain(|&(at, _)| now.is_within(at, PATIENCE));
                 self.lost += (before - source.waiting.len()) as u64;
             }
-            lane.sources.retain(|source| (source.heard..source.heard + MEMORY).contains(&now));
+            lane.sources.retain(|source| now.is_within(source.heard, MEMORY));
         }
         self.lanes.retain(|lane| !lane.sources.is_empty());
     }

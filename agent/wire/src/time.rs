@@ -63,6 +63,11 @@ impl UnixTime {
     pub const fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
+
+    /// Whether this lies in the `time` from `start`. Before `start` it does not, so a clock that is set back ends a pause.
+    pub fn is_within(self, start: Self, time: Duration) -> bool {
+        (start..start + time).contains(&self)
+    }
 }
 
 fn saturating_nanos(duration: Duration) -> u64 {

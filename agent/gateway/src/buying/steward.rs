@@ -82,7 +82,7 @@ struct Attempts {
 impl Attempts {
     /// A clock that is set back ends the pause.
     fn is_due(&self, now: UnixTime) -> bool {
-        !(self.last..self.last + self.pause).contains(&now)
+        !now.is_within(self.last, self.pause)
     }
 
     /// Even at the longest pause, several attempts fit into the time by which a lease is bought ahead.

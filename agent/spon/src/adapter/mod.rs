@@ -36,7 +36,7 @@ const MAX_STRANGERS: usize = 32;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A peering as it is configured.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Peer {
     pub name: String,
     pub config: PeerConfig,

@@ -314,7 +314,7 @@ impl<T> Peering<T> {
             self.outgoing = Outgoing::Greeting(greeting.into(), encode(&Note::Hello(hello)), UnixTime::default());
         }
         if let Outgoing::Greeting(_, hello, sent) = &mut self.outgoing
-            && !(*sent..*sent + HELLO_INTERVAL).contains(&now)
+            && !now.is_within(*sent, HELLO_INTERVAL)
         {
             *sent = now;
             self.actions.push_back(send(hello.clone(), 0, 10, Some(now + MINUTE), now));

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use fulmar_wire::UnixTime;
 use serde::{Deserialize, Serialize};
 
-use super::{Node, is_within};
+use super::Node;
 use crate::frame::{self, MAX_BUNDLE, MAX_PAYLOAD, Message, Route, Signed, Terms};
 use crate::priority::Sender;
 use crate::reliable::Flow;
@@ -151,10 +151,10 @@ impl Node {
         };
         if flow.first().is_none() {
             sending.progressed = now;
-        } else if !is_within(now, sending.progressed, STALL) {
+        } else if !now.is_within(sending.progressed, STALL) {
             sending.stalled = now;
         }
-        let paths = if is_within(now, sending.stalled, FLOOD_TIME) { 0 } else { sending.paths };
+        let paths = if now.is_within(sending.stalled, FLOOD_TIME) { 0 } else { sending.paths };
         let route = self.states.route(&self.topology, [self.me, to], paths);
         flow.widen(&route, |head, old| Signed::new(head, &old.payloads(), &self.identity));
         route
@@ -214,7 +214,7 @@ impl Node {
                 // If it waited for room, two relays that echo for each other could wait for ever.
                 self.echo(&message.clone(), Service::Reliable, now).unwrap_or_else(|_| self.refuse(Refusal::QueueFull));
             } else if self.inboxes.contains_key(&(source, message.channel))
-                || self.started.is_none_or(|started| is_within(now, started, CLIENTS_RETURN))
+                || self.started.is_none_or(|started| now.is_within(started, CLIENTS_RETURN))
             {
                 return;
             } else {

@@ -53,10 +53,6 @@ pub struct Node {
     counts: Counts,
 }
 
-fn is_within(now: UnixTime, start: UnixTime, time: Duration) -> bool {
-    (start..start + time).contains(&now)
-}
-
 impl Node {
     /// The relay that has this key in a topology that `admin` has signed. `incarnation` must exceed all its earlier ones.
     pub fn new(
@@ -178,10 +174,10 @@ impl Node {
     /// Does what falls due by time alone. Call it every few tens of milliseconds.
     pub fn tick(&mut self, now: UnixTime) {
         self.started.get_or_insert(now);
-        if !is_within(now, self.stated, UPDATE_INTERVAL) {
+        if !now.is_within(self.stated, UPDATE_INTERVAL) {
             self.state_links(now);
         }
-        if !is_within(now, self.acked, UPDATE_INTERVAL) {
+        if !now.is_within(self.acked, UPDATE_INTERVAL) {
             self.acknowledge(now);
         }
         self.tend_flows(now);

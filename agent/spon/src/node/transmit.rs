@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use fulmar_wire::UnixTime;
 
-use super::{Node, is_within};
+use super::Node;
 use crate::priority::Queue;
 use crate::turns::Turns;
 use crate::{Refusal, RelayId};
@@ -50,7 +50,7 @@ impl Node {
         }
         if neighbour.round.0.is_empty()
             && !neighbour.lacks_states.is_empty()
-            && !is_within(now, neighbour.round.1, STATE_ROUND)
+            && !now.is_within(neighbour.round.1, STATE_ROUND)
         {
             neighbour.round = (std::mem::take(&mut neighbour.lacks_states), now);
         }

@@ -21,6 +21,7 @@ struct State {
 }
 
 /// A configuration, with the files that it names.
+#[derive(Clone)]
 pub struct Files {
     pub(super) identity: Identity,
     admin: PublicKey,

@@ -6,7 +6,7 @@ use std::io;
 use std::net::{SocketAddr, UdpSocket};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fulmar_wire::Bandwidth;
 use quinn::{
@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use socket2::SockRef;
 use tokio::task::{AbortHandle, spawn_local};
 
+use super::quality::{Quality, Totals};
 use super::rate::Fixed;
 use super::{Shared, lanes, tls};
 use crate::{Identity, PublicKey, Refusal, RelayId, Topology};
@@ -27,11 +28,7 @@ const SOCKET_BUFFER: usize = 2 << 20;
 /// What all connections may hold in each direction, and the bounds for one.
 const ALL_WINDOWS: u64 = 8 << 20;
 const WINDOWS: (u64, u64) = (32 << 10, 4 << 20);
-/// A connection is lossy from the first share of its packets, until under the second.
-const LOSSY: (f64, f64) = (0.02, 0.005);
 const LOSS_PENALTY: u32 = 10_000;
-/// Loss is judged over about so many packets.
-const LOSS_SAMPLE: f64 = 400.0;
 
 pub fn bind(address: SocketAddr) -> io::Result<UdpSocket> {
     let socket = UdpSocket::bind(address)?;
@@ -72,10 +69,7 @@ struct Way {
     task: AbortHandle,
     /// Once its key has been checked.
     connection: Option<Connection>,
-    /// QUIC's counts of packets sent and lost, and the recent part of them.
-    counted: [u64; 2],
-    recent: [f64; 2],
-    is_lossy: bool,
+    quality: Quality,
 }
 
 impl Drop for Way {
@@ -85,21 +79,16 @@ impl Drop for Way {
 }
 
 impl Way {
-    fn loss(&self) -> f64 {
-        self.recent[1] / self.recent[0].max(LOSS_SAMPLE / 4.0)
+    fn measure(&mut self, now: Instant) {
+        let Some(stats) = self.connection.as_ref().map(Connection::stats) else { return };
+        let (path, bytes) = (stats.path, stats.udp_tx.bytes);
+        let totals = Totals { at: now, packets: path.sent_packets, lost: path.lost_packets, bytes };
+        self.quality.measure(totals, path.cwnd, path.rtt);
     }
 
-    fn measure(&mut self) {
-        let Some(path) = self.connection.as_ref().map(|connection| connection.stats().path) else { return };
-        let before = std::mem::replace(&mut self.counted, [path.sent_packets, path.lost_packets]);
-        let recent = [0, 1].map(|at| self.recent[at] + self.counted[at].saturating_sub(before[at]) as f64);
-        self.recent = recent.map(|count| count * LOSS_SAMPLE / recent[0].max(LOSS_SAMPLE));
-        self.is_lossy = self.loss() >= if self.is_lossy { LOSSY.1 } else { LOSSY.0 };
-    }
-
-    /// Its delay in ms, and a penalty for loss.
-    fn weights(&self) -> Option<(u32, u32)> {
-        Some(((self.connection.as_ref()?.rtt().as_millis() / 2) as u32, u32::from(self.is_lossy) * LOSS_PENALTY))
+    /// One way, in ms.
+    fn delay(&self) -> Option<u32> {
+        Some((self.connection.as_ref()?.rtt().as_millis() / 2) as u32)
     }
 }
 
@@ -180,7 +169,7 @@ impl Links {
         self.wanted.replace(wanted.clone());
         let mut ways = self.ways.borrow_mut();
         ways.retain(|ends, way| wanted.get(ends) == Some(&way.terms) && !way.task.is_finished());
-        ways.values_mut().for_each(Way::measure);
+        ways.values_mut().for_each(|way| way.measure(Instant::now()));
         self.arriving.borrow_mut().retain(|_, task| !task.is_finished());
         let missing =
             Vec::from_iter(wanted.into_iter().filter(|(ends, terms)| me < terms.relay && !ways.contains_key(ends)));
@@ -200,14 +189,7 @@ impl Links {
     }
 
     fn begin(&self, ends: Ends, terms: Terms, task: impl Future<Output = ()> + 'static) {
-        let way = Way {
-            terms,
-            task: spawn_local(task).abort_handle(),
-            connection: None,
-            counted: [0; 2],
-            recent: [0.0; 2],
-            is_lossy: false,
-        };
+        let way = Way { terms, task: spawn_local(task).abort_handle(), connection: None, quality: Quality::default() };
         self.ways.borrow_mut().insert(ends, way);
         self.choose();
     }
@@ -266,10 +248,12 @@ impl Links {
         let (ways, mut chosen) = (self.ways.borrow(), self.chosen.borrow_mut());
         let mut best = BTreeMap::new();
         for (&ends, way) in ways.iter() {
-            let Some((delay, penalty)) = way.weights() else { continue };
+            let Some(delay) = way.delay() else { continue };
+            let [lossy, hampered] =
+                [way.quality.is_lossy, way.quality.is_hampered].map(|is| u32::from(is) * LOSS_PENALTY);
             // The one in use stays, unless another is clearly better.
             let is_chosen = chosen.get(&way.terms.relay) == Some(&ends);
-            let entry = (if is_chosen { (delay + penalty) * 3 / 4 } else { delay + penalty + 5 }, ends, delay, penalty);
+            let entry = (if is_chosen { (delay + lossy) * 3 / 4 } else { delay + lossy + 5 }, ends, delay, hampered);
             best.entry(way.terms.relay).and_modify(|best| *best = entry.min(*best)).or_insert(entry);
         }
         self.shared.change(|node, _| {
@@ -305,7 +289,7 @@ impl Links {
                 remote: ends.1,
                 chosen: self.chosen.borrow().get(&way.terms.relay) == Some(&ends),
                 round_trip_us: way.connection.as_ref()?.rtt().as_micros() as u64,
-                loss: way.loss(),
+                loss: way.quality.loss(),
             })
         };
         self.ways.borrow().iter().filter_map(status).collect()

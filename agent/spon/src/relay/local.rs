@@ -65,7 +65,7 @@ impl Reader {
     /// Waits, without reading, until the other end has closed.
     async fn hung_up(&self) -> io::Error {
         loop {
-            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            tokio::time::sleep(super::TICK).await;
             if self.0.get_ref().ready(Interest::READABLE).await.is_ok_and(|ready| ready.is_read_closed()) {
                 return io::ErrorKind::BrokenPipe.into();
             }

@@ -4,6 +4,7 @@ mod files;
 mod lanes;
 mod links;
 pub mod local;
+mod quality;
 mod rate;
 mod tls;
 

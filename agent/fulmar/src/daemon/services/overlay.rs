@@ -33,7 +33,8 @@ fn start(roles: &Roles) -> anyhow::Result<Arc<dyn Service>> {
     let (agent, socket) = (&roles.config.agent, Instance::new(&roles.config)?.overlay_socket());
     (DirBuilder::new().recursive(true).mode(0o700).create(&agent.state_dir))
         .with_context(|| format!("cannot use {} (agent.state_dir)", agent.state_dir.display()))?;
-    Ok(Arc::new(Role { relay: Relay::open(files(roles)?, &socket, agent.clock_offset)?, started_from: files(roles)? }))
+    let started_from = files(roles)?;
+    Ok(Arc::new(Role { relay: Relay::open(started_from.clone(), &socket, agent.clock_offset)?, started_from }))
 }
 
 impl Service for Role {
