@@ -428,3 +428,36 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, instance: a }
             exp_annotations: { summary: "The notifier on a got no proof of a notification in time." }
+
+  - name: a relay loses a link, is sent forgeries, and cannot reach two of its three peers
+    interval: 1m
+    input_series:
+      - { series: 'fulmar_overlay_link_up{instance="a",neighbour="b"}', values: '0x12' }
+      - { series: 'fulmar_overlay_link_up{instance="a",neighbour="c"}', values: '0 0 1x10' }
+      - { series: 'fulmar_overlay_refused_total{instance="a",reason="forged"}', values: '0+1x12' }
+      - { series: 'fulmar_overlay_refused_total{instance="a",reason="malformed"}', values: '0 1x11' }
+      - { series: 'fulmar_overlay_refused_total{instance="a",reason="duplicate"}', values: '0+900x12' }
+      - { series: 'fulmar_overlay_peer_session{instance="a",peer="b"}', values: '0x12' }
+      - { series: 'fulmar_overlay_requests_total{instance="a",peer="c",outcome="unanswered"}', values: '0+5x12' }
+      - { series: 'fulmar_overlay_requests_total{instance="a",peer="d",outcome="resent"}', values: '0+5x12' }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: FulmarOverlayLinkDown }
+      - eval_time: 5m
+        alertname: FulmarOverlayLinkDown
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, neighbour: b }
+            exp_annotations: { summary: "The relay on a has lost its link to b." }
+      - { eval_time: 10m, alertname: FulmarOverlayAbused }
+      - eval_time: 11m
+        alertname: FulmarOverlayAbused
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, reason: forged }
+            exp_annotations: { summary: "The relay on a keeps refusing frames as forged." }
+      - { eval_time: 2m, alertname: FulmarPaymentsFailing }
+      - eval_time: 4m
+        alertname: FulmarPaymentsFailing
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, peer: b }
+            exp_annotations: { summary: "Payments between a and b do not get through." }
+          - exp_labels: { severity: critical, instance: a, peer: c }
+            exp_annotations: { summary: "Payments between a and c do not get through." }

@@ -250,6 +250,31 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} blocks flows that overuse their guarantees."
 
+  - name: fulmar-overlay
+    rules:
+      - alert: FulmarOverlayLinkDown
+        expr: fulmar_overlay_link_up == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The relay on {{ $labels.instance }} has lost its link to {{ $labels.neighbour }}."
+
+      - alert: FulmarOverlayAbused
+        expr: rate(fulmar_overlay_refused_total{reason=~"forged|lie|malformed|oversized"}[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The relay on {{ $labels.instance }} keeps refusing frames as {{ $labels.reason }}."
+
+      - alert: FulmarPaymentsFailing
+        expr: |
+          sum by (job, instance, peer) (rate(fulmar_overlay_requests_total{outcome=~"unanswered|rejected"}[2m])) > 0
+            or fulmar_overlay_peer_session == 0
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: "Payments between {{ $labels.instance }} and {{ $labels.peer }} do not get through."
+
   - name: fulmar-signet
     rules:
       - alert: FulmarWitnessFailing

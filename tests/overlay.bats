@@ -76,7 +76,7 @@ answers() { overlay "$1" ping "$2" --count 5 --interval 1ms --timeout 10s --json
 	counted_from client | holds /dev/stdin ".in_order and .messages == $(jq .messages sent.json)"
 }
 
-@test "a topology rolls out and is kept; one that is unsigned or older is refused and counted, and so is an unknown key" {
+@test "a topology rolls out and is kept, also by a backup; one that is unsigned or older is refused and counted, and so is an unknown key" {
 	start_line
 	cp topology.json first.json
 	sign_topology 2 "$(members)" "$line client-server:1"
@@ -86,8 +86,12 @@ answers() { overlay "$1" ping "$2" --count 5 --interval 1ms --timeout 10s --json
 	[[ $(overlay client routes server | sort) == $'client > outsider > server\nclient > server' ]]
 	[[ $(overlay client links) == *'client - server '*' up '*'in use'* ]]
 
-	stop server && start_agent server
+	# Alone, so that it has the newer topology only from its backup.
+	at server fulmar backup --config server.toml "$PWD/backup" >/dev/null
+	stop server && stop outsider && stop client && rm -r server.{toml,key,state}
+	fulmar restore --keep-existing backup >/dev/null && start_agent server
 	eventually relay_is server '.serial == 2'
+	start_agent client
 	run -1 overlay server rollout first.json
 	[[ $output == *'topology 2 is in force'* ]]
 	jq '.topology.serial = 3' second.json >altered.json

@@ -7,6 +7,7 @@ load helpers
 load market
 load signet
 load monitoring
+load overlay
 
 agents=(botnet mallory north alice bob chain)
 
@@ -48,8 +49,12 @@ setup_file() {
 teardown_file() { lab_teardown; }
 setup() { cd "$scratch" || return; }
 
-# On chain: a key server that is its own client, a guard and a signer.
+# On chain: a key server that is its own client, a guard, a signer, and a relay with a neighbour beside it.
 start_key_roles() {
+	sign_topology 1 "near=127.0.0.1 far=127.0.0.2" near-far
+	adapter=127.0.0.2:7003 relay_table far near '[agent]' 'state_dir = "far.state"' 'runtime_dir = "far.run"' >far.toml
+	on chain timeout 10m fulmar run --config far.toml >far.log 2>&1 3>&- &
+	disown
 	fulmar key-server init --dir keys --as 64496 --prefix 10.0.0.0/16 --address 127.0.0.1:30260 >/dev/null
 	fulmar key-server enrol self --config keys/fulmar.toml --protocol guard --out keys/self >/dev/null
 	sed -i '/^\[keys\]/a servers = ["127.0.0.1:30260"]\nca = "ca.pem"\ncertificate = "self/client.pem"\nkey = "self/client.key"' \
@@ -67,6 +72,7 @@ start_key_roles() {
 		[signer]
 		devices = ["eth0"]
 		destination = [{ prefix = "10.0.99.1", port = 7, as = 64496 }]
+		$(relay_table near far)
 	END
 	on chain timeout 10m fulmar run --config keys/fulmar.toml >keys.log 2>&1 3>&- &
 	disown
