@@ -4,7 +4,8 @@
  *
  *   wires COUNT    makes the TUN devices wire1 to wireCOUNT, of which wireN is for the host 10.9.0.N
  *
- * Each line of its input, `A B MICROSECONDS LOSS`, sets the link between two hosts. It ends with its input.
+ * A line of its input, `A B MICROSECONDS LOSS`, sets the link between two hosts, and `A B via C` hands what A has for B
+ * to its neighbour C. It ends with its input.
  */
 #define _GNU_SOURCE
 #include <err.h>
@@ -38,6 +39,8 @@ static struct link {
 	struct packet *first, *last;
 } links[HOSTS][HOSTS];
 
+static unsigned next_hops[HOSTS][HOSTS];
+
 /* The first is the input. */
 static struct pollfd devices[HOSTS] = { { .events = POLLIN } };
 
@@ -49,29 +52,38 @@ static long now(void)
 	return time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
-static void set_link(unsigned count)
+static void obey(unsigned count)
 {
-	unsigned one, other;
+	unsigned one, other, via;
 	long microseconds;
+	char line[80], rest[80];
 	double loss;
 
-	if (scanf("%u %u %ld %lf", &one, &other, &microseconds, &loss) != 4 || getchar() != '\n')
-		exit(!feof(stdin));
-	if (one > count || other > count)
-		errx(1, "there are %u hosts", count);
-	links[one][other].delay = links[other][one].delay = 1000 * microseconds;
-	links[one][other].loss = links[other][one].loss = loss;
+	if (!fgets(line, sizeof(line), stdin))
+		exit(0);
+	if (sscanf(line, "%u %u %79[^\n]", &one, &other, rest) != 3 || one > count || other > count)
+		errx(1, "not two of the %u hosts: %s", count, line);
+	if (sscanf(rest, "via %u", &via) == 1 && via <= count) {
+		next_hops[one][other] = via;
+	} else if (sscanf(rest, "%ld %lf", &microseconds, &loss) == 2) {
+		links[one][other].delay = links[other][one].delay = 1000 * microseconds;
+		links[one][other].loss = links[other][one].loss = loss;
+	} else {
+		errx(1, "neither a link nor a route: %s", line);
+	}
 }
 
 static void take(unsigned from)
 {
 	struct packet *packet = calloc(1, sizeof(*packet));
 	struct link *link;
+	unsigned to;
 
 	if (!packet)
 		err(1, "calloc");
 	packet->len = read(devices[from].fd, packet->bytes, MTU);
-	link = &links[from][packet->bytes[LAST_BYTE_OF_DESTINATION] % HOSTS];
+	to = packet->bytes[LAST_BYTE_OF_DESTINATION] % HOSTS;
+	link = &links[from][next_hops[from][to] ?: to];
 	if (packet->bytes[0] >> 4 != 4 || !link->delay || drand48() < link->loss) {
 		free(packet);
 		return;
@@ -126,7 +138,7 @@ int main(int argc, char **argv)
 		if (ppoll(devices, count + 1, &patience, NULL) < 0)
 			err(1, "ppoll");
 		if (devices[0].revents)
-			set_link(count);
+			obey(count);
 		for (unsigned host = 1; host <= count; host++)
 			if (devices[host].revents & POLLIN)
 				take(host);
