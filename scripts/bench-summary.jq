@@ -102,5 +102,6 @@ def engines: {
   market: $market[0],
   guarantees: $glwp[0],
   overlay: $overlay[0],
+  scale: $scale[0],
   watch: $watch[0]
 }

@@ -83,5 +83,6 @@ def checks($title):
 (.market | values | checks("The market")),
 (.guarantees | values | guarantees),
 (.overlay | values | checks("The overlay")),
+(.scale | values | checks("At ten times the size")),
 (.watch | values | {checks: [{scenario: .engine, figure: "slowdown", value: .slowdown, max: 0.03, target: true, ok: .met}]}
   | checks("With top and a scrape"))
