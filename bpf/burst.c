@@ -2,6 +2,7 @@
 /*
  * The pipeline over a burst, in three passes: the checks that change nothing, the AES of all packets together, and the
  * rest in order. AES done so costs less than a cache's lookup, so the cost does not grow with paths or reservations.
+ * From the first genuine guarantee on, sending waits for a fourth pass, while the words that police it are fetched.
  */
 #include "platform/burst.h"
 
@@ -90,8 +91,8 @@ INLINE void compute_macs(const struct config *config, struct lane *lanes, struct
 	aes_encrypt_many(wide, &config->keys[0].hop_key, blocks->hops, count);
 }
 
-INLINE enum reason forward(env_t *restrict env, const struct config *restrict config, struct lane *restrict lane,
-			   u64 hop_mac)
+INLINE enum reason route(env_t *restrict env, const struct config *restrict config, struct lane *restrict lane,
+			 u64 hop_mac)
 {
 	struct job *job = &lane->job;
 	struct packet p;
@@ -103,13 +104,34 @@ INLINE enum reason forward(env_t *restrict env, const struct config *restrict co
 	p.hop_at = lane->hop_at;
 	p.in_burst = true;
 	p.hop_mac = hop_mac & MAC_MASK;
-	STEP(route_checked(&p));
-	return send_frame(env, config, job);
+	return route_checked(&p);
 }
 
-INLINE void finish(env_t *restrict env, const struct config *restrict config, struct lane *restrict lane, u64 hop_mac)
+INLINE void finish(env_t *restrict env, const struct config *restrict config, struct job *restrict job,
+		   enum reason reason, struct burst_frame *restrict frame)
 {
-	conclude(env, config, &lane->job, forward(env, config, lane, hop_mac));
+	conclude(env, config, job, reason ?: send_frame(env, config, job));
+	frame->data = env->data;
+	frame->len = env->len;
+	if (likely(job->verdict.action == ACTION_FORWARD))
+		frame->device = job->device;
+}
+
+INLINE bool awaits_policing(const struct job *job, enum reason reason)
+{
+	return reason == REASON_NONE && job->verdict.reason == REASON_NONE;
+}
+
+/* Takes a genuine guarantee out of scratch, and asks for the words that policing it will need. */
+static void set_aside(env_t *env, const struct config *config, struct glwp_scratch *to)
+{
+	const struct glwp_scratch *work = &env_scratch(env)->glwp;
+
+	__builtin_prefetch(glwp_sighting(env, config, work).cell, 1);
+	__builtin_prefetch(env_glwp_word(env, SUSPECT_TAGS_AT + suspect_set(work)));
+	for (u32 row = 0; row < SKETCH_ROWS; row++)
+		__builtin_prefetch(sketch_cell(env, work, row, 0), 1);
+	*to = *work;
 }
 
 INLINE void process_burst(const struct native_env *native, struct burst_frame *frames, u32 count, bool wide)
@@ -119,8 +141,9 @@ INLINE void process_burst(const struct native_env *native, struct burst_frame *f
 	struct burst_env burst = { .native = *native, .deferred = &deferred };
 	env_t *env = &burst.native;
 	struct lane lanes[BURST];
+	struct glwp_scratch guarantees[BURST];
 	struct blocks blocks;
-	u32 flyovers = 0;
+	u32 flyovers = 0, finished = 0;
 
 	deferred.count = 0;
 	/* Spare places in a group are encrypted too, and ignored. */
@@ -135,16 +158,27 @@ INLINE void process_burst(const struct native_env *native, struct burst_frame *f
 	}
 	compute_macs(config, lanes, &blocks, count, flyovers, wide);
 	for (u32 index = 0; index < count; index++) {
-		struct burst_frame *frame = &frames[index];
-		const struct job *job = &lanes[index].job;
+		struct job *job = &lanes[index].job;
+		enum reason reason;
 
-		burst.frame = frame;
-		take_frame(env, frame);
-		finish(env, config, &lanes[index], blocks.hops[index].word[0]);
-		frame->data = env->data;
-		frame->len = env->len;
-		if (likely(job->verdict.action == ACTION_FORWARD))
-			frame->device = job->device;
+		burst.frame = &frames[index];
+		take_frame(env, &frames[index]);
+		reason = route(env, config, &lanes[index], blocks.hops[index].word[0]);
+		if (unlikely(awaits_policing(job, reason)))
+			set_aside(env, config, &guarantees[index]);
+		else if (likely(finished == index))
+			finish(env, config, job, reason, &frames[finished++]);
+		lanes[index].reason = reason;
+	}
+	for (; finished < count; finished++) {
+		struct job *job = &lanes[finished].job;
+
+		if (awaits_policing(job, lanes[finished].reason)) {
+			env_scratch(env)->glwp = guarantees[finished];
+			job->verdict.reason = give_priority(&job->verdict, police_guarantee(env, config, job));
+		}
+		take_frame(env, &frames[finished]);
+		finish(env, config, job, lanes[finished].reason, &frames[finished]);
 	}
 	/* Any sooner, these wide loads would wait for the narrow stores that made each verdict. */
 	for (u32 index = 0; index < count; index++)

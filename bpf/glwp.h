@@ -20,6 +20,11 @@ enum glwp_option {
 #define PAIR_BURST     (100 * NS_PER_MS << TICK_BITS)
 #define PAIR_CROWD     (64 * 1600) /* bytes: a full packet from each of so many sources at once */
 
+/* A platform that sets this gets no reason for a genuine packet, and calls police_guarantee itself. */
+#ifndef POLICES_LATER
+#define POLICES_LATER false
+#endif
+
 _Static_assert((int)GLWP_SECONDS == (int)DUPLICATE_SECONDS && LINK_SLOTS == 256, "glwp/tables.h counts on these");
 
 /* Points `at` to `size` bytes of the packet, which lie in the frame's first buffer if they are headers. */
@@ -163,17 +168,19 @@ GLOBAL __attribute__((noinline)) int judge_guarantee(env_t *env, const struct co
 	STEP(read_claim(env, config, job, &scratch->glwp));
 	STEP(judge_claim(job, &scratch->glwp, job->now + config->wall_offset));
 	STEP(verify_authenticator(env, config, job, &scratch->glwp));
-	return police_guarantee(env, config, job);
+	return POLICES_LATER ? REASON_NONE : police_guarantee(env, config, job);
+}
+
+INLINE enum reason give_priority(struct verdict *verdict, enum reason reason)
+{
+	verdict->priority = reason == REASON_GUARANTEED;
+	return reason;
 }
 
 /* Called once a packet without a flyover has passed every check: decides its priority. */
 INLINE enum reason settle_guarantee(struct packet *p)
 {
-	enum reason reason;
-
 	if (likely(p->scion[NEXT_HEADER_AT] != PROTOCOL_HOP_BY_HOP))
 		return REASON_BEST_EFFORT;
-	reason = judge_guarantee(p->env, p->config, p->job);
-	p->verdict->priority = reason == REASON_GUARANTEED;
-	return reason;
+	return give_priority(p->verdict, judge_guarantee(p->env, p->config, p->job));
 }

@@ -147,8 +147,11 @@ INLINE enum reason witness(const struct packet *p)
 	if (likely(p->scion[NEXT_HEADER_AT] != PROTOCOL_HOP_BY_HOP))
 		return REASON_NONE;
 	/* The witness works in scratch, and a burst keeps its jobs elsewhere. */
-	if (p->in_burst)
+	if (p->in_burst) {
+		if (!p->config->witness.interval || !has_signet_option(p->env, p->job))
+			return REASON_NONE;
 		env_scratch(p->env)->job = *p->job;
+	}
 	witness_packet(p->env, p->config);
 	if (p->in_burst)
 		p->job->change = env_scratch(p->env)->job.change;

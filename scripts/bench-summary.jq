@@ -28,6 +28,7 @@ def pipeline: {
     | select($row == "scaling" or .[0].xdp[$row])
     | {$row, xdp: cost($row; "xdp"), native: cost($row; "native")}
   ],
+  idle_roles: {xdp: (map(.idle_roles.xdp) | median | at_most(1.02)), native: (map(.idle_roles.native) | median | at_most(1.02))},
   sender: {
     ns: (map(.sender.four_flyovers) | median),
     u: (map(.sender.four_flyovers / .u) | median | at_most(0.5))

@@ -19,6 +19,7 @@ def pipeline:
           "  " + (if .row == "scaling" then "reserved, \($many) live" elif .row == "witness_300" then "witness, 300 B" else .row end),
           (.[$engine] | (.ns | round), (.u | (.value | fixed(2)), (select(.at_most) | "<= \(.at_most)", verdict)))
         ] | row)),
+    (.idle_roles | to_entries[] | ["every role against none, \(.key)", "", (.value | "\(.value | fixed(3))x", "<= \(.at_most)x", verdict)] | row),
     (.sender | ["sender, four flyovers, 500 B", (.ns | round), (.u | (.value | fixed(2)), "<= \(.at_most)", verdict)] | row),
     (.one_link | values | [
       "two workers against two routers", "\(.mpps | fixed(1)) Mpps",

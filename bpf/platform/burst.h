@@ -9,6 +9,9 @@
 /* The most link time that a thread admits before the others see it, and so its overshoot of a threshold. */
 #define MAX_TAB (10000ULL << TICK_BITS)
 
+/* The guarantees of a burst wait for the duplicate filter's memory together. */
+#define POLICES_LATER true
+
 struct burst_env {
 	struct native_env native;
 	/* What has been admitted to a link's virtual queue, and not yet charged. */

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use fulmar_wire::glwp::{AllocationId, Secret};
 use fulmar_wire::{Bandwidth, InterfaceId, IsdAs, UnixTime};
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw};
 use zeroize::Zeroize;
 
 use crate::snapshot::{Slot, Snapshot, byte_cost};
@@ -63,7 +63,9 @@ impl Memory {
 
     pub fn anonymous(settings: &Settings) -> io::Result<Self> {
         let [words, suspects] = Self::sizes(settings).map(|len| MmapOptions::new().len(len).map_anon());
-        Ok(Self { words: words?.into(), suspects: suspects?.into() })
+        // Each packet goes to a word anywhere in the filter, and on small pages it would also miss the TLB.
+        let words = words.inspect(|words| drop(words.advise(Advice::HugePage)))?;
+        Ok(Self { words: words.into(), suspects: suspects?.into() })
     }
 
     /// Turns GLWP on in a snapshot that has links, and sets the rate of each pair of them.

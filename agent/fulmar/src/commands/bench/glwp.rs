@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use fulmar_dataplane::bench::{NativeSubject, Subject, XdpSubject};
 use fulmar_dataplane::clock::{self, WallOffset};
-use fulmar_dataplane::{Reason, Settings, glwp};
-use fulmar_wire::glwp::{AllocationId, Secret, Stamper, Terms};
-use fulmar_wire::{Bandwidth, UnixTime};
+use fulmar_dataplane::{Reason, Settings};
+use fulmar_wire::UnixTime;
+use fulmar_wire::glwp::{AllocationId, Stamper, Terms};
 use serde::Serialize;
 
 use super::workload::{self, IN, OUT, Rig};
@@ -42,13 +42,7 @@ pub fn measure(rig: &Rig) -> anyhow::Result<Vec<Row>> {
 }
 
 fn measure_row(rig: &Rig, packets: &[Vec<u8>], paths: u32) -> anyhow::Result<Row> {
-    let (secret, start) = (Secret::from_bytes([3; 16]), UnixTime::from_secs(rig.now.as_secs()));
-    let (limits, packet_rate) =
-        (vec![(IN, OUT, Bandwidth::from_mbps(400_000))], fulmar_glwp::Config::default().packet_rate);
-    let settings = Settings {
-        glwp: Some(glwp::Settings { secrets: vec![secret.clone()], limits, packet_rate }),
-        ..rig.settings()
-    };
+    let (secret, start, settings) = (workload::glwp_secret(), UnixTime::from_secs(rig.now.as_secs()), rig.settings());
     let frame = |number: u32| {
         let path = number % paths;
         let id = AllocationId(u64::from(path).wrapping_mul(0x2545_f491_4f6c_dd1d).to_be_bytes());

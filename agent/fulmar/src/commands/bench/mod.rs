@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use fulmar_dataplane::bench::{NativeSubject, Subject, XdpSubject};
-use fulmar_dataplane::{Counters, xdp};
+use fulmar_dataplane::{Counters, Settings, xdp};
 use serde::Serialize;
 
 use self::one_link::OneLink;
@@ -27,10 +27,11 @@ const PACKETS: u64 = ROUNDS as u64 * PACKETS_PER_ROUND as u64;
 /// Of a row's packets, this share may hit a cache that it claims to miss, or the other way round.
 const STRAYS: f64 = 0.05;
 
+const PLAIN: Workload = Workload { kind: Kind::Plain, flows: 1000, paths: 1000, misses: false };
 const RESERVED: Workload = Workload { kind: Kind::Reserved, flows: 1000, paths: 1000, misses: false };
 /// The rows of the speed table. A row that must miss goes round more paths and reservations than the caches hold.
 const ROWS: [(&str, Workload); 4] = [
-    ("scion", Workload { kind: Kind::Plain, flows: 1000, paths: 1000, misses: false }),
+    ("scion", PLAIN),
     ("reserved", RESERVED),
     ("reserved_miss", Workload { kind: Kind::Reserved, flows: 32_768, paths: 32_768, misses: true }),
     ("forged", Workload { kind: Kind::Forged, flows: 1000, paths: 1000, misses: true }),
@@ -55,6 +56,8 @@ struct Report {
     xdp: BTreeMap<&'static str, f64>,
     native: BTreeMap<&'static str, f64>,
     scaling: Scaling,
+    /// What a plain packet costs with the witness and GLWP on, against the same with both off.
+    idle_roles: BTreeMap<&'static str, f64>,
     guard_sources: Vec<guard::Row>,
     glwp_paths: Vec<glwp::Row>,
     sender: Sender,
@@ -87,6 +90,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let (xdp, native) = measure_both(&rig, SCALING, &mut report).context("scaling")?;
     report.scaling = Scaling { reservations: SCALING.flows, xdp, native };
+    let frames = rig.frames(PLAIN)?;
+    report.idle_roles = BTreeMap::from([
+        ("xdp", with_idle_roles(&rig, |settings| XdpSubject::new(settings, rig.now, &frames))?),
+        ("native", with_idle_roles(&rig, |settings| NativeSubject::new(settings, rig.now, &frames))?),
+    ]);
     report.guard_sources = guard::measure().context("guard")?;
     if let Some(new_hosts) = report.guard_sources.last() {
         report.xdp.insert("guard", new_hosts.xdp);
@@ -135,6 +143,17 @@ fn measure_both(rig: &Rig, workload: Workload, report: &mut Report) -> anyhow::R
     // Native bursts compute every MAC, and have no caches to miss.
     check_misses(&counters(&xdp)?, workload).context("xdp")?;
     Ok((xdp_cost, measure(&mut native, workload).context("native")?))
+}
+
+/// The median ratio over short rounds that alternate between a router with every role and one with none.
+fn with_idle_roles<S: Subject>(rig: &Rig, load: impl Fn(Settings) -> Result<S, xdp::XdpError>) -> anyhow::Result<f64> {
+    let (mut on, mut off) = (load(rig.settings())?, load(Settings { witness: None, glwp: None, ..rig.settings() })?);
+    let cost = |subject: &mut S| {
+        let empty = subject.time(PACKETS_PER_ROUND / 10, false)?.as_secs_f64();
+        anyhow::Ok(subject.time(PACKETS_PER_ROUND / 10, true)?.as_secs_f64() - empty)
+    };
+    let per_cent = (0..10 * ROUNDS).map(|_| Ok(100.0 * cost(&mut on)? / cost(&mut off)?));
+    Ok(median(per_cent.collect::<anyhow::Result<_>>()?) / 100.0)
 }
 
 fn counters(subject: &impl Subject) -> anyhow::Result<Counters> {

@@ -1,13 +1,11 @@
 //! What a witness's stamp costs, with the rest of the transit hop and the record for the agent.
 
-use std::time::Duration;
-
 use anyhow::{Context, ensure};
+use fulmar_dataplane::Reason;
 use fulmar_dataplane::bench::{NativeSubject, Subject, XdpSubject};
-use fulmar_dataplane::witness::{Keys, Outcome};
-use fulmar_dataplane::{Reason, Settings};
+use fulmar_dataplane::witness::Outcome;
 use fulmar_wire::drkey::HostKey;
-use fulmar_wire::signet::{ChainKey, Message, Notification};
+use fulmar_wire::signet::{Message, Notification};
 
 use super::workload::{self, Rig};
 use super::{ROUNDS, counters, median};
@@ -16,7 +14,6 @@ const PATHS: u32 = 1000;
 /// The records of this many packets fit the first half of the queue, which is emptied between batches.
 const BATCH: u32 = 800;
 const BATCHES_PER_ROUND: u32 = 25;
-const INTERVAL: Duration = Duration::from_secs(3600);
 /// Ethernet, IPv4, UDP, a SCION header with three hops, an option with one slot, and UDP.
 const HEADERS_LEN: usize = 174;
 
@@ -30,13 +27,9 @@ pub fn measure(rig: &Rig) -> anyhow::Result<[(&'static str, (f64, f64)); 2]> {
 
 fn measure_both<const LEN: usize>(rig: &Rig) -> anyhow::Result<(f64, f64)> {
     let frames = (0..PATHS).map(|path| frame::<LEN>(rig, path)).collect::<anyhow::Result<Vec<_>>>()?;
-    let number = rig.now.as_millis() / INTERVAL.as_millis() as u64;
-    let stamps = [number, number + 1].map(|number| (number, ChainKey::from_bytes([1; 32]).stamp_key())).into();
-    let settings =
-        Settings { witness: Some(Keys { interval: INTERVAL, stamps, secrets: Vec::new() }), ..rig.settings() };
     Ok((
-        time(&mut XdpSubject::new(settings.clone(), rig.now, &frames)?).context("xdp")?,
-        time(&mut NativeSubject::new(settings, rig.now, &frames)?).context("native")?,
+        time(&mut XdpSubject::new(rig.settings(), rig.now, &frames)?).context("xdp")?,
+        time(&mut NativeSubject::new(rig.settings(), rig.now, &frames)?).context("native")?,
     ))
 }
 

@@ -7,8 +7,11 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 use fulmar_dataplane::bench::{FRAME_LEN, Frame};
 use fulmar_dataplane::clock::WallOffset;
-use fulmar_dataplane::{KeySet, Link, LinkId, Policy, Reason, Settings, Shaping, trace};
+use fulmar_dataplane::witness::Keys;
+use fulmar_dataplane::{KeySet, Link, LinkId, Policy, Reason, Settings, Shaping, glwp, trace};
 use fulmar_keys::SecretSchedule;
+use fulmar_wire::glwp::Secret;
+use fulmar_wire::signet::ChainKey;
 use fulmar_wire::{
     Bandwidth, BandwidthCode, ClockOffset, ForwardingPath, Header, InterfaceId, IsdAs, LinkType, MasterKey,
     PacketStamp, ReservationTerms, ScionAddr, Segment, UDP_HEADER_LEN, UnixTime,
@@ -25,6 +28,8 @@ pub const INGRESS: LinkId = LinkId::External(IN);
 /// The SCION packet's share of a frame, and the share of that which comes before the path.
 const PACKET_LEN: usize = FRAME_LEN - 42;
 const ADDRESSES_LEN: usize = 36;
+const RATE: Bandwidth = Bandwidth::from_mbps(400_000);
+const STAMP_INTERVAL: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -64,6 +69,10 @@ fn end(interface: InterfaceId, machine: u8) -> SocketAddr {
     (Ipv4Addr::new(192, 0, 2, machine), 50_000 + interface.0).into()
 }
 
+pub fn glwp_secret() -> Secret {
+    Secret::from_bytes([3; 16])
+}
+
 /// From a host of the first AS to one of the last.
 pub fn header(path: ForwardingPath) -> Header {
     let host = |isd_as| ScionAddr::new(isd_as, end(InterfaceId::INTERNAL, 3).ip());
@@ -81,11 +90,14 @@ impl Rig {
         Self { keys: KeySet::derive(&MasterKey::new([0; 16]), schedule), now: SystemTime::now().into() }
     }
 
-    /// Admission and policing do all their work, at rates that refuse nothing.
+    /// Every role is on. Admission and policing do all their work, at rates that refuse nothing.
     pub fn settings(&self) -> Settings {
+        let number = self.now.as_millis() / STAMP_INTERVAL.as_millis() as u64;
+        let stamps = [number, number + 1].map(|number| (number, ChainKey::from_bytes([1; 32]).stamp_key())).into();
+        let packet_rate = fulmar_glwp::Config::default().packet_rate;
         let external = |interface, link_type| Link {
             interfaces: vec![(interface, link_type)],
-            shaping: Some(Shaping::new(Bandwidth::from_mbps(400_000))),
+            shaping: Some(Shaping::new(RATE)),
             ..Link::new(LinkId::External(interface), end(interface, 1), Some(end(interface, 2)))
         };
         let internal = Link::new(LinkId::Internal, end(InterfaceId::INTERNAL, 1), None);
@@ -95,8 +107,8 @@ impl Rig {
             hosts: BTreeMap::new(),
             policy: Policy { freshness: Duration::from_secs(3600), ..Policy::default() },
             keys: self.keys.clone().into(),
-            witness: None,
-            glwp: None,
+            witness: Some(Keys { interval: STAMP_INTERVAL, stamps, secrets: Vec::new() }),
+            glwp: Some(glwp::Settings { secrets: vec![glwp_secret()], limits: vec![(IN, OUT, RATE)], packet_rate }),
             wall_offset: WallOffset::measure(ClockOffset::default()),
         }
     }
