@@ -3,7 +3,7 @@
 DEMO ?= flood
 export DEMO SUITE
 
-.PHONY: help build dpdk install uninstall deb demo test test-engines test-pitfalls test-kernel test-kernel-runner test-package test-vms test-arm64 lint bench clean
+.PHONY: help build dpdk install uninstall deb demo test test-engines test-pitfalls test-kernel test-kernel-runner test-package test-vms test-arm64 lint bench soak clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -74,6 +74,12 @@ bench: ## Measure Fulmar beside upstream SCION; writes build/bench.json
 	@scripts/install build run bench
 	@scripts/build
 	@scripts/bench
+
+soak: ## Run every system in one lab under floods and seeded faults [MINUTES=30] [SEED=1]
+	@scripts/preflight
+	@scripts/install build run test
+	@scripts/build
+	@scripts/soak
 
 clean: ## Remove build/ and target/
 	rm -rf build target
