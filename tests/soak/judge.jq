@@ -88,13 +88,17 @@ def deposit:
       "\(.defeated) of \(.challenges) challenges defeated, and the subscription is \(.state)");
 
 # Each life of five minutes or more: the median of its second quarter against that of its last. The first is for warming up.
+# `step` is the largest rise from one sample to the next between the middles of those quarters.
 def lives($names):
   $gauges | map(select(.name | IN($names[]))) | group_by([.owner, .pid, .name])
-  | map((last.round - first.round + 1) as $rounds | select($rounds >= 30) | (length / 4 | floor) as $quarter
-    | (first | {owner, name}) + {minutes: ($rounds / 6 | round), early: (.[$quarter:2 * $quarter] | map(.value) | median), late: (.[-$quarter:] | map(.value) | median)});
+  | map((last.round - first.round + 1) as $rounds | select($rounds >= 30) | (length / 4 | floor) as $quarter | map(.value) as $values
+    | (first | {owner, name}) + {
+        minutes: ($rounds / 6 | round), early: ($values[$quarter:2 * $quarter] | median), late: ($values[-$quarter:] | median),
+        step: ([0, (range(($quarter * 1.5 | floor) + 1; length - ($quarter / 2 | floor)) | $values[.] - $values[. - 1])] | max)
+      });
 
 def flat($name; $names; $owners; slack):
-  lives($names) | (map(select(.late - .early > (.early | slack)))) as $grown | (map(.owner) | unique | length) as $judged
+  lives($names) | (map(select(.late - .early > slack))) as $grown | (map(.owner) | unique | length) as $judged
   | {early: total(.early), late: total(.late), lives: .}
   | check($name; if $grown != [] then false elif $judged == $owners then true elif $run.minutes >= 10 then false else null end;
       "\(.early) early and \(.late) late, over \($judged) of \($owners) owners" + ($grown | map("; \(.owner) \(.name) \(.early) to \(.late)") | add // ""));
@@ -115,7 +119,8 @@ def faults:
 
 [
   machine, faults, flood, flow("reserved"; 250e3), flow("guaranteed"; 60e3), tunnel, signed, unsigned, payments, purchases, notifications, deposit,
-  flat("memory"; ["memory_kb"]; 16; 256 + . / 20),
+  # The allocator keeps what a router's first reload took, whenever that comes. So one step is no leak.
+  flat("memory"; ["memory_kb"]; 16; 512 + .step),
   flat("descriptors"; ["descriptors"]; 16; 1),
   flat("maps"; ["map_entries", "maps", "progs", "pins"]; 7; 0)
 ]

@@ -20,16 +20,17 @@ sabotage_payment() {
 	on far curl --silent --show-error --fail --noproxy '*' --json '{"accountId": "peer", "amountDiff": "1"}' http://127.0.0.1:7102/balance
 }
 
-# In each round the ledger gets more connections that stay open, a router one more entry in a table, and the lab one more pin.
+# For ten minutes, each round gives the ledger more idle connections than it ends, a router's table one more entry, and
+# the lab one more pin.
 sabotage_leak() {
 	local round
 	mkdir "$FULMAR_LAB/bpf/leak"
 	for ((round = 0; round < rounds && round < 60; round++)); do
 		await_round $round 8000
 		# shellcheck disable=SC2016
-		on chain bash -c 'for _ in {1..15}; do
+		on chain bash -c 'for _ in $(seq "$0"); do
 			exec {fd}<>/dev/tcp/127.0.0.1/9000 && printf "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0" >&$fd
-		done; exec sleep 10m' &
+		done; exec sleep 90' $((2 * round)) &
 		bpftool map update pinned "$FULMAR_LAB"/bpf/*-botnet-*/map_guard_slots_v1 key $round 1 0 0 value 0 0 0 0
 		bpftool map create "$FULMAR_LAB/bpf/leak/$round" type array key 4 value 4 entries 1 name leak
 	done
