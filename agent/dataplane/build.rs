@@ -26,6 +26,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     for flag in FLAGS {
         native.flag(flag);
     }
+    // For sanitizers. `CFLAGS` would also reach the C of every dependency.
+    println!("cargo::rerun-if-env-changed=PIPELINE_CFLAGS");
+    native.flags(env::var("PIPELINE_CFLAGS").unwrap_or_default().split_whitespace());
     native.files(["native.c", "burst.c", "guard_native.c"].map(|name| sources.join(name)));
     native.compiler(&clang).opt_level(2).include(&sources).try_compile("pipeline")?;
 
