@@ -1,5 +1,6 @@
 //! The ledger itself, with no network and no clock of its own: transactions and the time go in.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use sui_sdk_types::hash::Hasher;
@@ -11,7 +12,7 @@ use sui_sdk_types::{
 use tokio::sync::watch;
 
 use crate::execution::{self, Executor, Moment, Outcome};
-use crate::runtime::{Clock, Ctx, Fault, Package, Written, encode};
+use crate::runtime::{Clock, Coin, Ctx, Fault, MoveType, Package, Written, encode};
 use crate::store::{Genesis, Store};
 use crate::{Error, Executed, model};
 
@@ -35,6 +36,8 @@ pub struct Chain {
     now_ms: u64,
     /// How many transactions there are.
     checkpoints: watch::Sender<u64>,
+    /// For tests: the MIST that addresses hold outside coins. It is reported, and neither stored nor spent.
+    pub address_balances: BTreeMap<Address, u64>,
 }
 
 impl Chain {
@@ -54,7 +57,15 @@ impl Chain {
         let contents = clock.as_struct().map_or(&[][..], |clock| clock.contents());
         let stored: Clock = bcs::from_bytes(contents)?;
         let checkpoints = watch::Sender::new(store.checkpoints()?);
-        let mut chain = Self { store, packages: Vec::new(), genesis, clock, now_ms: stored.timestamp_ms, checkpoints };
+        let mut chain = Self {
+            store,
+            packages: Vec::new(),
+            genesis,
+            clock,
+            now_ms: stored.timestamp_ms,
+            checkpoints,
+            address_balances: BTreeMap::new(),
+        };
         chain.store.set_clock(&chain.clock)?;
         chain.install(model::framework())?;
         chain.advance(now_ms)?;
@@ -140,6 +151,16 @@ impl Chain {
     /// Makes a coin from nothing.
     pub fn mint(&mut self, recipient: Address, mist: u64) -> Result<Executed, Error> {
         self.mint_coins(recipient, &[mist])
+    }
+
+    /// Makes a coin as `transfer::public_party_transfer` leaves one: it is listed as its owner's, and pays no gas.
+    pub fn mint_party(&mut self, owner: Address, mist: u64) -> Result<Executed, Error> {
+        let outcome = self.system(Address::ZERO, Address::TWO, |ctx| {
+            let coin = ctx.coin(mist);
+            ctx.write(Coin::move_type(), encode(&coin), Owner::ConsensusAddress { start_version: 1, owner });
+            Ok(())
+        })?;
+        self.commit(outcome)
     }
 
     pub(crate) fn mint_coins(&mut self, recipient: Address, amounts: &[u64]) -> Result<Executed, Error> {

@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -85,6 +86,8 @@ pub(crate) struct Node {
     chain: Arc<Mutex<Chain>>,
     time: Time,
     pub finality: Duration,
+    /// See [`Ledger::prune_objects`].
+    pub is_pruned: Arc<AtomicBool>,
 }
 
 impl Node {
@@ -131,7 +134,7 @@ impl Ledger {
 
         let mut chain = Chain::open(store.as_deref(), admin, time.now_ms())?;
         packages.into_iter().try_for_each(|package| chain.install(package))?;
-        let node = Node { chain: Arc::new(Mutex::new(chain)), time, finality };
+        let node = Node { chain: Arc::new(Mutex::new(chain)), time, finality, is_pruned: Arc::default() };
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Start)?;
         let listener = {
@@ -186,6 +189,12 @@ impl Ledger {
     /// Gives an address a new coin.
     pub fn fund(&self, address: Address, mist: u64) -> Result<Executed, Error> {
         self.node.chain_now()?.mint(address, mist)
+    }
+
+    /// From now on it answers like a node that keeps only live objects: an execution names no checkpoint, and
+    /// `GetTransaction` refuses to give effects.
+    pub fn prune_objects(&self) {
+        self.node.is_pruned.store(true, Ordering::Relaxed);
     }
 
     /// Cuts every connection, and frees the port and the store.

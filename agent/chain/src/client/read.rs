@@ -70,12 +70,13 @@ impl Client {
         Ok(self.object::<(Uid, u64)>(CLOCK).await?.value.1)
     }
 
-    /// What an address owns of SUI, in MIST.
+    /// What an address owns of SUI in coins, in MIST. A wallet does not spend its address balance.
     pub async fn balance(&self, owner: Address) -> Result<u64, Error> {
         let request =
             &proto::GetBalanceRequest::default().with_owner(owner).with_coin_type(StructTag::sui().to_string());
         let ask = |mut rpc: sui_rpc::Client| async move { rpc.state_client().get_balance(request.clone()).await };
-        Ok(self.call("read a balance", ask).await?.balance().balance())
+        let answer = self.call("read a balance", ask).await?;
+        Ok(answer.balance().balance().saturating_sub(answer.balance().address_balance()))
     }
 
     /// An object that must exist.
@@ -101,7 +102,7 @@ impl Client {
         found.iter().map(|object| object.as_ref().map(|it| Object::with(it, IgnoredAny)).transpose()).collect()
     }
 
-    /// All objects of one type that an address owns.
+    /// All objects of one type that an address owns, except party objects, which a wallet cannot use.
     pub async fn owned<T: DeserializeOwned>(&self, owner: Address, tag: &StructTag) -> Result<Vec<Object<T>>, Error> {
         self.first_owned(owner, tag, usize::MAX).await
     }
@@ -126,7 +127,11 @@ impl Client {
             let page = self.call("list owned objects", ask).await?;
             // Coins are listed by balance, so one that changes meanwhile can come twice.
             for object in page.objects.iter().filter(|object| seen.insert(object.object_id.clone())) {
-                found.push(decode(object)?);
+                let object = decode::<T>(object)?;
+                // Anybody can send an account a party coin, and a transaction with one among its gas is refused.
+                if object.owner == Owner::Address(owner) {
+                    found.push(object);
+                }
             }
             request.page_token = page.next_page_token;
             if request.page_token.is_none() || found.len() >= enough {

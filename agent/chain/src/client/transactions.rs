@@ -105,8 +105,11 @@ impl Client {
 
     /// Waits until reads reflect a transaction. It is final already, so giving up only makes a read stale.
     pub(crate) async fn await_checkpoint(&self, digest: Digest) {
+        // For any part of the effects, a node loads old versions of objects, which it may not keep.
+        let request = &proto::GetTransactionRequest::new(&digest).with_read_mask(FieldMask::from_paths(["checkpoint"]));
+        let ask = |mut rpc: sui_rpc::Client| async move { rpc.ledger_client().get_transaction(request.clone()).await };
         let wait = async {
-            while !matches!(self.lookup(digest).await, Ok(Some(Executed { checkpointed: true, .. }))) {
+            while !self.call("look up a transaction", ask).await.is_ok_and(|it| it.transaction().checkpoint.is_some()) {
                 sleep(CHECKPOINT_POLL).await;
             }
         };

@@ -53,6 +53,14 @@ async fn long_lists_are_read_whole_and_in_order() {
 }
 
 #[tokio::test]
+async fn a_balance_leaves_out_what_is_not_in_coins() {
+    let world = World::new().await;
+    let address = world.account.address();
+    world.ledger.chain().address_balances.insert(address, 7 * SUI);
+    assert_eq!(world.client().balance(address).await.unwrap(), 100 * SUI);
+}
+
+#[tokio::test]
 async fn a_table_is_read_by_key_and_whole() {
     let (world, ids) = (World::new().await, Deployment::default());
     let (wallet, client) = (world.wallet(), world.client());

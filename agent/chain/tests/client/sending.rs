@@ -23,6 +23,14 @@ async fn a_receipt_accounts_for_every_mist() {
 }
 
 #[tokio::test]
+async fn a_node_without_old_objects_does_not_hold_a_sender_up() {
+    let world = World::new().await;
+    world.ledger.prune_objects();
+    let wallet = world.wallet_with(Config { timeout: Duration::from_secs(600), ..Config::at(world.proxy.url()) });
+    tokio::time::timeout(Duration::from_secs(60), wallet.send(&payment(SUI))).await.unwrap().unwrap();
+}
+
+#[tokio::test]
 async fn a_cut_at_any_request_leaves_one_payment() {
     let world = World::new().await;
     let mut paid = 0;
@@ -159,6 +167,18 @@ async fn coins_are_merged_to_pay_more_than_any_one_holds() {
     (0..2).for_each(|_| drop(world.ledger.fund(wallet.address(), 100 * SUI).unwrap()));
     wallet.send(&payment(250 * SUI)).await.unwrap();
     assert_eq!(world.client().owned::<Coin>(wallet.address(), &StructTag::gas_coin()).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn party_coins_do_not_keep_an_account_from_paying() {
+    let world = World::new().await;
+    let wallet = world.wallet();
+    // They fill the first page.
+    for _ in 0..256 {
+        world.ledger.chain().mint_party(wallet.address(), 200 * SUI).unwrap();
+    }
+    wallet.send(&payment(SUI)).await.unwrap();
+    assert_eq!(world.paid().await, SUI);
 }
 
 #[tokio::test]

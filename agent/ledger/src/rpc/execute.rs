@@ -1,5 +1,7 @@
 //! `TransactionExecutionService`.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use sui_rpc::proto::sui::rpc::v2::simulate_transaction_request::TransactionChecks;
 use sui_rpc::proto::sui::rpc::v2::transaction_execution_service_server::TransactionExecutionService;
 use sui_rpc::proto::sui::rpc::v2::*;
@@ -37,7 +39,9 @@ impl TransactionExecutionService for Node {
         });
         let executed = task.await.map_err(|error| Status::internal(error.to_string()))??;
         tracing::debug!(digest = %executed.digest(), status = ?executed.effects.status, "executed");
-        Ok(Response::new(ExecuteTransactionResponse::default().with_transaction(render::transaction(&executed, &mask))))
+        let mut message = render::transaction(&executed, &mask);
+        message.checkpoint = message.checkpoint.filter(|_| !self.is_pruned.load(Relaxed));
+        Ok(Response::new(ExecuteTransactionResponse::default().with_transaction(message)))
     }
 
     async fn simulate_transaction(

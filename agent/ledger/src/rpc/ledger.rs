@@ -1,5 +1,7 @@
 //! `LedgerService`: objects, transactions, checkpoints and epochs.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use sui_rpc::field::FieldMaskTree;
 use sui_rpc::merge::Merge;
 use sui_rpc::proto::sui::rpc::v2::get_checkpoint_request::CheckpointId;
@@ -78,6 +80,9 @@ impl LedgerService for Node {
     async fn get_transaction(&self, request: Request<GetTransactionRequest>) -> Reply<GetTransactionResponse> {
         let request = request.into_inner();
         let mask = mask::<ExecutedTransaction>(request.read_mask, "digest")?;
+        if mask.contains("effects") && self.is_pruned.load(Relaxed) {
+            return Err(Status::unimplemented("effects need old versions of objects, which are not kept"));
+        }
         let transaction = find_transaction(&self.chain(), parse("digest", request.digest.as_deref())?, &mask)??;
         Ok(Response::new(GetTransactionResponse::default().with_transaction(transaction)))
     }

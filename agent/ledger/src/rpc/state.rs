@@ -32,7 +32,10 @@ impl Node {
         let listing = Listing::owned(owner, Some(&StructTag::coin(coin_type.clone().into())));
         let coins = self.chain().store.list(&listing, None, u32::MAX)?;
         let total = coins.iter().filter_map(Coin::of).fold(0u64, |total, coin| total.saturating_add(coin.value));
-        Ok(Balance::default().with_coin_type(coin_type).with_balance(total).with_coin_balance(total))
+        let held = self.chain().address_balances.get(&owner).copied().filter(|_| coin_type == StructTag::sui());
+        let mut balance = Balance::default().with_coin_type(coin_type).with_coin_balance(total);
+        (balance.balance, balance.address_balance) = (Some(total.saturating_add(held.unwrap_or(0))), held);
+        Ok(balance)
     }
 }
 

@@ -28,7 +28,9 @@ impl Listing {
     /// Where an object is listed: by type and then richest first, as a node does, or a field by id.
     pub fn place(object: &Object) -> Option<Vec<u8>> {
         let Self(mut place) = match *object.owner() {
-            Owner::Address(owner) => Self::owned(owner, Some(object.as_struct()?.object_type())),
+            Owner::Address(owner) | Owner::ConsensusAddress { owner, .. } => {
+                Self::owned(owner, Some(object.as_struct()?.object_type()))
+            }
             Owner::Object(parent) => Self::fields(parent),
             _ => return None,
         };
