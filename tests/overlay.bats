@@ -52,8 +52,16 @@ answers() { overlay "$1" ping "$2" --count 5 --interval 1ms --timeout 10s --json
 	start_payee server "$peering"
 	customer client payer "$peering" 5000 >payer.json
 	paid_exactly 5000
+	[[ $(at client curl --silent --write-out '%{content_type}' "$adapter") == application/octet-stream ]]
 	relay_is client '.peers.server | .sent >= 50 and .resent == 0'
 	[[ $(at client curl --silent --data x --oauth2-bearer guess --write-out '%{http_code}' "$adapter") == 401 ]]
+}
+
+@test "a packet that is too long for the overlay is rejected, and its connector stays connected" {
+	start_line
+	start_payee server "$through_adapter"
+	customer client probe "$through_adapter" 42000 | holds /dev/stdin '.echoed == false'
+	run ! grep -i 'too long' client.log
 }
 
 @test "a connector outside the overlay pays through one that bridges" {

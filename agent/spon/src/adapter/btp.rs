@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::io;
 use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
@@ -14,7 +15,7 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 
-use super::{Adapter, BUDGET, Backlog, MAX_PACKET, PATIENCE, Packet, Ticket, Token};
+use super::{Adapter, BUDGET, Backlog, MAX_READ, PATIENCE, Packet, Ticket, Token};
 
 /// More than the peering lets wait.
 const MAX_ASKED: usize = 1 << 14;
@@ -26,11 +27,19 @@ pub struct Connector {
     changed: Notify,
     /// Stands for its latest connection, while that lasts.
     connection: RefCell<Weak<()>>,
+    /// By how far their ids are from the first, so that the oldest is the least.
     asked: RefCell<BTreeMap<u32, Token>>,
     count: Cell<u32>,
+    first_id: u32,
 }
 
 impl Connector {
+    /// Its request ids begin at random, since a connector also answers what the adapter asked before a restart.
+    pub fn new() -> io::Result<Self> {
+        let first_id = getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?;
+        Ok(Self { first_id, ..Self::default() })
+    }
+
     pub fn send(&self, id: u32, packet: &Packet) {
         self.frames.borrow_mut().push((), packet.to_btp(id).into());
         self.changed.notify_waiters();
@@ -41,13 +50,18 @@ impl Connector {
         if self.connection.borrow().strong_count() == 0 || self.frames.borrow().cost > BUDGET {
             return false;
         }
-        let (id, mut asked) = (self.count.replace(self.count.get().wrapping_add(1)), self.asked.borrow_mut());
+        let (number, mut asked) = (self.count.replace(self.count.get().wrapping_add(1)), self.asked.borrow_mut());
         if asked.len() >= MAX_ASKED {
             asked.pop_first();
         }
-        asked.insert(id, token);
-        self.send(id, packet);
+        asked.insert(number, token);
+        self.send(self.first_id.wrapping_add(number), packet);
         true
+    }
+
+    /// The request that a reply with this id answers.
+    fn answered(&self, id: u32) -> Option<Token> {
+        self.asked.borrow_mut().remove(&id.wrapping_sub(self.first_id))
     }
 
     /// The next frame, until a later connection takes over.
@@ -72,7 +86,7 @@ async fn next_frame(socket: &mut WebSocketStream<TcpStream>) -> Result<Bytes, Bo
 }
 
 pub async fn serve(adapter: &Adapter, stream: TcpStream, is_known: &Cell<bool>) -> Result<(), Box<dyn Error>> {
-    let limit = Some(MAX_PACKET + 4);
+    let limit = Some(MAX_READ);
     let config = WebSocketConfig::default().read_buffer_size(8 << 10).max_message_size(limit).max_frame_size(limit);
     let mut socket = timeout(PATIENCE, tokio_tungstenite::accept_async_with_config(stream, Some(config))).await??;
     let first = timeout(PATIENCE, next_frame(&mut socket)).await??;
@@ -98,8 +112,26 @@ pub async fn serve(adapter: &Adapter, stream: TcpStream, is_known: &Cell<bool>) 
         let (id, packet) = Packet::from_btp(&frame).ok_or("it sent a frame that is not BTP")?;
         if !packet.is_reply() {
             adapter.change(|peering, now| peering.request(Ticket::Btp(id), &packet, now));
-        } else if let Some(token) = adapter.btp.asked.borrow_mut().remove(&id) {
+        } else if let Some(token) = adapter.btp.answered(id) {
             adapter.change(|peering, now| peering.reply(token, &packet, now));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_to_a_request_from_before_a_restart_answers_nothing() {
+        let (connection, token) = (Rc::new(()), ((1, 1), 0));
+        let [(_, old_id), (new, new_id)] = [(); 2].map(|()| {
+            let connector = Connector::new().unwrap();
+            connector.connection.replace(Rc::downgrade(&connection));
+            assert!(connector.ask(token, &Packet::request(&[])));
+            let frame = connector.frames.borrow_mut().pop_if(|_| true).unwrap();
+            (connector, Packet::from_btp(&frame).unwrap().0)
+        });
+        assert_eq!([old_id, new_id].map(|id| new.answered(id)), [None, Some(token)]);
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, to_bytes};
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE};
+use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use hyper::server::conn::http1;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -17,9 +17,9 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
-use super::{Adapter, MAX_CONNECTIONS, MAX_PACKET, PATIENCE, Packet, Ticket, Token};
+use super::{Adapter, MAX_CONNECTIONS, MAX_PACKET, MAX_READ, PATIENCE, Packet, Ticket, Token};
 
-const OCTETS: &str = "application/ilp+octet-stream";
+const OCTETS: &str = "application/octet-stream";
 /// With these, a connector has not looked at the packet.
 const UNSEEN: [u16; 7] = [401, 403, 404, 405, 413, 415, 429];
 const REPLY_TIME: Duration = Duration::from_secs(60);
@@ -50,11 +50,11 @@ pub fn ask(adapter: &Rc<Adapter>, token: Token, packet: &Packet) -> bool {
         return false;
     };
     let post = connector.client.post(&connector.url).bearer_auth(&adapter.peer.token).header(CONTENT_TYPE, OCTETS);
-    let (post, adapter, packet) = (post.body(ilp.to_vec()), Rc::clone(adapter), packet.clone());
+    let (post, adapter, packet) = (post.header(ACCEPT, OCTETS).body(ilp.to_vec()), Rc::clone(adapter), packet.clone());
     spawn_local(async move {
         let reply = async {
             let (mut response, mut body) = (post.send().await?.error_for_status()?, Vec::new());
-            while body.len() <= MAX_PACKET
+            while body.len() <= MAX_READ
                 && let Some(chunk) = response.chunk().await?
             {
                 body.extend(chunk);

@@ -29,6 +29,8 @@ const CHANNEL: u16 = 1;
 const BUDGET: usize = 1 << 20;
 /// Past this, replies too are lost.
 const LIMIT: usize = 2 * BUDGET;
+/// The most that is read of one packet. A valid Reject can have 42 KB, which is more than [`MAX_PACKET`].
+const MAX_READ: usize = 64 << 10;
 const MAX_CONNECTIONS: usize = 256;
 /// Of those that have shown no token. The oldest makes way for a new one.
 const MAX_STRANGERS: usize = 32;
@@ -102,7 +104,7 @@ impl Adapter {
             own_key: identity.public(),
             peer,
             peering,
-            btp: Default::default(),
+            btp: btp::Connector::new()?,
             http,
         });
         spawn_local(Rc::clone(&adapter).accept(TcpListener::from_std(socket)?));

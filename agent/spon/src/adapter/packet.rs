@@ -86,6 +86,16 @@ impl Packet {
         Self::reply(&[vec![REJECT], prefixed(&reject)].concat())
     }
 
+    /// The same reply without the message, if it has a Reject. Every valid Reject then fits the overlay.
+    pub fn without_message(&self) -> Option<Self> {
+        let (body, _) = split(self.protocol("ilp")?.strip_prefix(&[REJECT])?)?;
+        let (code, rest) = body.split_at_checked(3)?;
+        let (triggered_by, rest) = split(rest)?;
+        let (_message, data) = split(rest)?;
+        let reject = [code, &prefixed(triggered_by)[..], &[0], data].concat();
+        Some(Self::reply(&[vec![REJECT], prefixed(&reject)].concat()))
+    }
+
     /// Whether it answers a request.
     pub fn is_reply(&self) -> bool {
         matches!(self.0.first(), Some(&(RESPONSE | ERROR)))

@@ -196,6 +196,8 @@ impl<T> Peering<T> {
 
     /// Takes the connector's answer to a request. Only the first counts.
     pub fn reply(&mut self, (birth, number): Token, packet: &Packet, now: UnixTime) {
+        let shorter = if packet.0.len() > MAX_PACKET { packet.without_message() } else { None };
+        let packet = shorter.as_ref().unwrap_or(packet);
         let Some(incoming) = self.incoming.as_mut().filter(|it| it.birth == birth && packet.0.len() <= MAX_PACKET)
         else {
             return;

@@ -146,6 +146,23 @@ fn a_slow_fulfill_is_not_lost_behind_thousands_of_quick_ones() {
 }
 
 #[test]
+fn the_longest_reject_arrives_without_its_message() {
+    let long = |bytes: &[u8]| [&[0x82][..], &(bytes.len() as u16).to_be_bytes(), bytes].concat();
+    let reject = |message: &[u8]| {
+        let body = [&b"F99"[..], &long(&[b'g'; 1023]), message, &long(&vec![7; 32_767])].concat();
+        Packet::reply(&[vec![14], long(&body)].concat())
+    };
+    let mut pair = Pair::new(1);
+    pair.sides[0].request(0, &prepare("test.bob", 0), pair.now);
+    let Some(Action::Send(_, note)) = pair.sides[0].poll(pair.now) else { panic!() };
+    pair.sides[1].receive(&note, pair.now);
+    let Some(Action::Ask(token, _)) = pair.sides[1].poll(pair.now) else { panic!() };
+    pair.sides[1].reply(token, &reject(&long(&[b'x'; 8191])), pair.now);
+    pair.run(3);
+    assert_eq!(pair.answers, [(0, reject(&[0]))]);
+}
+
+#[test]
 fn an_adapter_with_another_key_gets_no_session() {
     let mut pair = Pair::new(1);
     pair.sides = [peering(0, 2), Peering::new((identity(9), 2), identity(1).public(), 2, false, 1 << 20)];
