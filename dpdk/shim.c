@@ -23,10 +23,15 @@ enum {
 
 static struct rte_mempool *pool;
 static bool has_af_xdp;
+/* The NUMA node of the first worker's CPU. Of the agent's threads, only the one that starts DPDK is told. */
+static int home_node;
 
 static int init(int argc, char **argv)
 {
-	return rte_eal_init(argc, argv) < 0 ? -(rte_errno ? rte_errno : EINVAL) : 0;
+	if (rte_eal_init(argc, argv) < 0)
+		return -(rte_errno ? rte_errno : EINVAL);
+	home_node = (int)rte_socket_id();
+	return 0;
 }
 
 static int probe(const char *devargs, struct shim_port *port)
@@ -90,8 +95,11 @@ static int make_pool(uint32_t buffers, uint16_t mtu)
 
 	if (has_af_xdp)
 		return make_pool_of_pages(buffers);
-	pool = rte_pktmbuf_pool_create("fulmar", buffers, POOL_CACHE, 0, RTE_PKTMBUF_HEADROOM + room,
-				       (int)rte_socket_id());
+	pool = rte_pktmbuf_pool_create("fulmar", buffers, POOL_CACHE, 0, RTE_PKTMBUF_HEADROOM + room, home_node);
+	/* That node may be short of huge pages. */
+	if (!pool)
+		pool = rte_pktmbuf_pool_create("fulmar", buffers, POOL_CACHE, 0, RTE_PKTMBUF_HEADROOM + room,
+					       SOCKET_ID_ANY);
 	return pool ? 0 : -rte_errno;
 }
 

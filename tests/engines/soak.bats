@@ -26,7 +26,7 @@ all_is_accounted_for() {
 
 @test "after a device went down" {
 	# An AF_XDP worker may learn of it before its ring fills, so the engine's own tests fill one.
-	[[ $FULMAR_ENGINE == afxdp ]] || after 'device down' '.unsent + ([.ports[].refused] | add) > 0'
+	[[ $FULMAR_ENGINE == afxdp ]] || after 'device down' '.unsent > 0'
 	all_is_accounted_for 'device down'
 }
 

@@ -8,18 +8,17 @@ use std::io;
 use std::net::IpAddr;
 
 use futures_util::stream::BoxStream;
-use futures_util::{FutureExt, StreamExt, TryStreamExt};
+use futures_util::{FutureExt, StreamExt};
 use rtnetlink::packet_core::NetlinkPayload;
 use rtnetlink::packet_route::RouteNetlinkMessage as Message;
 use rtnetlink::packet_route::address::AddressAttribute;
-use rtnetlink::packet_route::neighbour::{
-    NeighbourAddress, NeighbourAttribute, NeighbourFlags, NeighbourMessage, NeighbourState,
-};
+use rtnetlink::packet_route::neighbour::{NeighbourAddress, NeighbourAttribute, NeighbourFlags, NeighbourState};
 use rtnetlink::packet_route::route::{RouteAddress, RouteAttribute, RouteMessage, RouteType, RouteVia};
 use rtnetlink::{Handle, MulticastGroup, RouteMessageBuilder};
 
 pub use self::device::{Device, Kind, Member};
 pub use self::stack::{Obstacle, Port, Stack, Vlan};
+use crate::netlink;
 use crate::settings::NextHop;
 
 /// The kernel's way to an address.
@@ -53,7 +52,8 @@ impl Kernel {
     pub async fn connect() -> io::Result<Self> {
         use MulticastGroup::{Ipv4Ifaddr, Ipv4Route, Ipv4Rule, Ipv6Ifaddr, Ipv6Route, Ipv6Rule, Link, Neigh};
         // Requests get a socket of their own, so that a storm of notifications cannot cost an answer.
-        let (requests, handle, _) = rtnetlink::new_connection()?;
+        let (mut requests, handle, _) = rtnetlink::new_connection()?;
+        requests.set_forward_done(true);
         let groups = [Link, Neigh, Ipv4Ifaddr, Ipv6Ifaddr, Ipv4Route, Ipv6Route, Ipv4Rule, Ipv6Rule];
         let (notifications, _, events) = rtnetlink::new_multicast_connection(&groups)?;
         tokio::spawn(requests);
@@ -87,12 +87,17 @@ impl Kernel {
         if self.routes.len() > 2 * crate::MAX_HOSTS {
             self.routes.clear();
         }
-        let links = self.handle.link().get().execute().map_ok(|link| (link.header.index, Device::from_netlink(link)));
-        self.devices = links.try_collect().await.map_err(io::Error::other)?;
+        let links = netlink::dump(&mut self.handle, Message::GetLink(Default::default())).await?;
+        self.devices.clear();
+        for message in links {
+            let Message::NewLink(link) = message else { continue };
+            self.devices.insert(link.header.index, Device::from_netlink(link));
+        }
 
-        let addresses: Vec<_> = self.handle.address().get().execute().try_collect().await.map_err(io::Error::other)?;
+        let addresses = netlink::dump(&mut self.handle, Message::GetAddress(Default::default())).await?;
         self.addresses.clear();
-        for address in addresses {
+        for message in addresses {
+            let Message::NewAddress(address) = message else { continue };
             // On a point-to-point link, `Address` is the other end's and `Local`, which comes later, is ours.
             let ours = address.attributes.iter().rev().find_map(|attribute| match attribute {
                 AddressAttribute::Local(ip) | AddressAttribute::Address(ip) => Some(*ip),
@@ -101,8 +106,7 @@ impl Kernel {
             self.addresses.extend(ours.map(|ip| (ip, address.header.index)));
         }
 
-        let neighbours: Vec<_> =
-            self.handle.neighbours().get().execute().try_collect().await.map_err(io::Error::other)?;
+        let neighbours = netlink::dump(&mut self.handle, Message::GetNeighbour(Default::default())).await?;
         self.neighbours = neighbours.into_iter().filter_map(neighbour).collect();
         Ok(())
     }
@@ -181,7 +185,8 @@ impl Kernel {
     }
 }
 
-fn neighbour(message: NeighbourMessage) -> Option<((u32, IpAddr), Neighbour)> {
+fn neighbour(message: Message) -> Option<((u32, IpAddr), Neighbour)> {
+    let Message::NewNeighbour(message) = message else { return None };
     let (mut ip, mut mac) = (None, None);
     for attribute in message.attributes {
         match attribute {

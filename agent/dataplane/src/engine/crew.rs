@@ -63,7 +63,10 @@ impl<P: Ports> Crew<P> {
 
     /// The counts of each worker.
     pub fn reports(&self) -> Vec<Report> {
-        self.ask(|_, worker| Report { buffers: worker.ports.buffers(), ..worker.report })
+        self.ask(|_, worker| {
+            let (report, lost, buffers) = (worker.report, worker.ports.lost(), worker.ports.buffers());
+            Report { buffers, sent: report.sent - lost, unsent: report.unsent + lost, ..report }
+        })
     }
 
     /// Runs `task` on each worker's thread between two bursts, with its index and ports, and waits for the results.

@@ -119,4 +119,9 @@ pub trait Ports: Send + 'static {
 
     /// This worker's part of the account.
     fn buffers(&mut self) -> Buffers;
+
+    /// How many of the frames that [`Self::send`] took were turned away by their device afterwards.
+    fn lost(&self) -> u64 {
+        0
+    }
 }

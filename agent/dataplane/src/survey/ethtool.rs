@@ -11,11 +11,13 @@ use socket2::{Domain, Socket, Type};
 const GDRVINFO: u32 = 0x03;
 const GSTRINGS: u32 = 0x1b;
 const GSTATS: u32 = 0x1d;
+const GPFLAGS: u32 = 0x27;
 const GSSET_INFO: u32 = 0x37;
 const GFEATURES: u32 = 0x3a;
 const GCHANNELS: u32 = 0x3c;
 const GLINKSETTINGS: u32 = 0x4c;
 const SS_STATS: u32 = 1;
+const SS_PRIV_FLAGS: u32 = 2;
 const SS_FEATURES: u32 = 4;
 /// The length of every string, in words.
 const STRING: usize = 8;
@@ -35,6 +37,14 @@ pub struct Driver {
     pub name: String,
     /// The version of the device's firmware. It may be empty.
     pub firmware: String,
+}
+
+impl Driver {
+    /// Whether it sends a redirected frame by the queue that has the number of the redirecting CPU. It drops the
+    /// frames of a CPU without one, and no counter of the device shows that.
+    pub fn needs_a_queue_for_each_cpu(&self) -> bool {
+        matches!(self.name.as_str(), "mlx5_core" | "i40e")
+    }
 }
 
 /// An offload.
@@ -92,6 +102,14 @@ impl Ethtool {
                 [4, 3, 2, 1].map(|from_end| words[words.len() - from_end] >> (bit % 32) & 1 == 1);
             Feature { on: active, changeable: available && !fixed }
         }))
+    }
+
+    /// Whether the driver has a flag of its own by this name, and has it on.
+    pub fn private_flag(&self, name: &str) -> io::Result<bool> {
+        let names = self.strings(SS_PRIV_FLAGS)?;
+        let Some(bit) = names.iter().take(32).position(|known| known == name) else { return Ok(false) };
+        // SAFETY: `struct ethtool_value` has two words.
+        Ok(unsafe { self.ask(&[GPFLAGS], 2) }?.is_some_and(|words| words[1] >> bit & 1 == 1))
     }
 
     /// The queues. A driver that knows no channels has one.

@@ -18,3 +18,8 @@ pub use trial::{Facility, Loaded, load_guard, load_router};
 
 /// The largest MTU whose frames a driver can keep in one page, beside the kernel's own data.
 pub const ONE_PAGE_MTU: u32 = 3498;
+
+/// The highest number among the CPUs that are online, or 0 if the kernel does not say.
+pub fn last_cpu() -> u32 {
+    aya::util::online_cpus().unwrap_or_default().into_iter().max().unwrap_or(0)
+}

@@ -46,6 +46,8 @@ pub struct Nic {
     pub inserts_tags: Feature,
     /// The same for 802.1ad tags.
     pub inserts_service_tags: Feature,
+    /// Whether mlx5 packs frames end to end as it receives them.
+    pub striding: bool,
     /// What the driver says of its XDP, if the kernel asks it.
     pub features: Option<XdpFeatures>,
     /// The id and mode of the XDP program that it runs.
@@ -170,6 +172,7 @@ async fn read(handle: &Handle, index: u32) -> io::Result<(Nic, Option<FarEnd>)> 
     (nic.strips_tags, nic.strips_service_tags) = (feature("rx-vlan-hw-parse")?, feature("rx-vlan-stag-hw-parse")?);
     (nic.inserts_tags, nic.inserts_service_tags) = (feature("tx-vlan-hw-insert")?, feature("tx-vlan-stag-hw-insert")?);
     (nic.driver, nic.channels) = (ethtool.driver()?.unwrap_or_default(), ethtool.channels()?);
+    nic.striding = nic.driver.name == "mlx5_core" && ethtool.private_flag("rx_striding_rq")?;
     // Some drivers refuse this question while the device is down.
     nic.speed = ethtool.speed().ok().flatten();
 

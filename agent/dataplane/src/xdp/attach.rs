@@ -16,7 +16,7 @@ use super::predecessor::Predecessor;
 use super::{Extras, Mode, ModeChoice, NextPrograms, Pins, Program, Queues, XdpError, egress, maps, new_link};
 use crate::kernel::Device;
 use crate::settings::Settings;
-use crate::survey::{KernelVersion, ONE_PAGE_MTU};
+use crate::survey::{Ethtool, KernelVersion, ONE_PAGE_MTU, last_cpu};
 use crate::tables::Tables;
 
 /// How often the tc filters are looked for. Nothing reports the loss of one.
@@ -281,8 +281,23 @@ impl Router {
                  kernel, or set xdp.mode = \"generic\""
             );
         }
+        if self.mode == Mode::Native
+            && let Some(cpu) = first_cpu_without_queue(device)
+        {
+            tracing::warn!(
+                device = device.name,
+                "its driver drops what CPUs from {cpu} up redirect to it; `fulmar doctor` says how to mend that"
+            );
+        }
         self.attached.insert(device.index, Attachment { name: device.name.clone(), mode: self.mode, next: None });
     }
+}
+
+/// The lowest CPU whose redirected frames a device would drop, if there is one.
+fn first_cpu_without_queue(device: &Device) -> Option<u32> {
+    let ethtool = Ethtool::open(&device.name).ok()?;
+    let (driver, queues) = (ethtool.driver().ok().flatten()?, ethtool.channels().ok()?.send);
+    (driver.needs_a_queue_for_each_cpu() && queues <= last_cpu()).then_some(queues)
 }
 
 impl Drop for Router {

@@ -25,6 +25,8 @@ pub struct DpdkPorts {
     to_kernel: SyncSender<Buffer>,
     from_kernel: Option<FromKernel>,
     nap: Duration,
+    /// The forwarded frames among those that the outputs have refused. The rest were the kernel's.
+    lost: u64,
 }
 
 /// The way out by one port.
@@ -39,7 +41,7 @@ struct Output {
 impl DpdkPorts {
     pub fn new(pool: Pool, to_kernel: SyncSender<Buffer>, from_kernel: Option<FromKernel>) -> Self {
         let (queues, outputs) = Default::default();
-        Self { pool, queues, next: 0, outputs, scratch: Batch::new(), to_kernel, from_kernel, nap: FIRST_NAP }
+        Self { pool, queues, next: 0, outputs, scratch: Batch::new(), to_kernel, from_kernel, nap: FIRST_NAP, lost: 0 }
     }
 
     /// Has the worker receive from a queue of `device`, and send by it if it is its first there.
@@ -55,22 +57,37 @@ impl DpdkPorts {
         self.outputs.iter().map(|output| output.refused).collect()
     }
 
-    /// Takes a burst of what the kernel has sent, which the tc filter has admitted. Returns whether there was any.
+    /// Sends a burst of what the kernel has sent, which the tc filter has admitted. Returns whether there was any.
+    /// Due only while no forwarded frame waits, so that those are counted apart.
     fn send_for_kernel(&mut self) -> bool {
-        for taken in 0..BURST {
-            let Some(Ok(buffer)) = self.from_kernel.as_ref().map(|kernel| kernel.frames.try_recv()) else {
-                return taken > 0;
-            };
+        let (lost, mut any) = (self.lost, false);
+        for _ in 0..BURST {
+            let Some(Ok(buffer)) = self.from_kernel.as_ref().map(|kernel| kernel.frames.try_recv()) else { break };
             self.send(buffer).unwrap_or_else(|buffer| self.free(buffer));
+            any = true;
         }
-        true
+        if any {
+            self.transmit_all();
+        }
+        self.lost = lost;
+        any
+    }
+
+    #[inline]
+    fn transmit_all(&mut self) {
+        for output in &mut self.outputs {
+            self.lost += output.transmit(&mut self.queues);
+        }
     }
 }
 
 impl Output {
+    /// Returns how many frames were refused.
     #[inline]
-    fn transmit(&mut self, queues: &mut [Queue]) {
-        self.refused += u64::from(queues[self.queue].transmit(&mut self.waiting));
+    fn transmit(&mut self, queues: &mut [Queue]) -> u64 {
+        let refused = u64::from(queues[self.queue].transmit(&mut self.waiting));
+        self.refused += refused;
+        refused
     }
 }
 
@@ -94,7 +111,7 @@ impl Ports for DpdkPorts {
             return Err(buffer);
         };
         if output.waiting.push(buffer) {
-            output.transmit(&mut self.queues);
+            self.lost += output.transmit(&mut self.queues);
         }
         Ok(())
     }
@@ -111,9 +128,8 @@ impl Ports for DpdkPorts {
 
     #[inline]
     fn flush(&mut self, _: &mut Pipeline) -> bool {
-        let more = self.send_for_kernel();
-        self.outputs.iter_mut().for_each(|output| output.transmit(&mut self.queues));
-        more
+        self.transmit_all();
+        self.send_for_kernel()
     }
 
     fn wait(&mut self, bell: BorrowedFd<'_>, longest: Duration) {
@@ -131,5 +147,9 @@ impl Ports for DpdkPorts {
     /// The pool is no one worker's, so the engine accounts for it.
     fn buffers(&mut self) -> Buffers {
         Buffers::default()
+    }
+
+    fn lost(&self) -> u64 {
+        self.lost
     }
 }

@@ -12,11 +12,14 @@ use super::site::{Port, Site};
 
 pub fn check(site: &Site, port: &Port) -> Vec<Finding> {
     let mut findings = vec![driver(port)];
+    let native = mode::of(site, port) == Mode::Native;
+    let hidden = hidden_headers(&port.nic).filter(|_| native && (port.routes || port.guards));
     // Generic XDP sends as the kernel does, to any device and at any length.
-    if port.routes && mode::of(site, port) == Mode::Native {
+    if port.routes && native {
         findings.extend(redirects(port));
-        findings.extend(jumbo(site, &port.nic));
+        findings.extend(jumbo(site, &port.nic).filter(|_| hidden.is_none()));
     }
+    findings.extend(hidden);
     findings.extend(peer_mtu(&port.nic));
     if port.routes || port.guards {
         findings.extend(offloads(port));
@@ -86,6 +89,19 @@ fn redirects(port: &Port) -> Option<Finding> {
         }
         (None, _) => return None,
     })
+}
+
+/// The programs need a frame's headers in its first buffer. Once the MTU is over a page, mlx5's striding queues leave
+/// that buffer empty, for short frames too.
+fn hidden_headers(nic: &Nic) -> Option<Finding> {
+    let text = format!(
+        "its MTU is {}, at which its striding queues hide the headers from XDP, so links' packets take the slow way \
+         through the agent and signed datagrams are dropped",
+        nic.mtu
+    );
+    let command = format!("ethtool --set-priv-flags {} rx_striding_rq off", quoted(&nic.name));
+    (nic.striding && nic.mtu > ONE_PAGE_MTU)
+        .then(|| About(Check::Mtu, &nic.name).error(text, "switch them off, or lower the MTU").with(command))
 }
 
 /// The program reads a frame of several pages, but kernel and driver must also pass it on.

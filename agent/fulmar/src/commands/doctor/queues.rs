@@ -26,6 +26,9 @@ fn queues(site: &Site, port: &Port) -> Finding {
         let command = (workers <= most).then(|| set_queues(nic, workers));
         return about.error(text, "give it a queue for each, or name fewer").with(command);
     }
+    if let Some(finding) = cpus_without_queue(site, port) {
+        return finding;
+    }
     if let Some(afxdp) = site.status().and_then(|status| status.afxdp.as_ref()) {
         let sockets = afxdp.queues.iter().filter(|queue| queue.device == nic.name).count() as u32;
         let text = format!("AF_XDP has a socket on {sockets} of {}", counted(receive, "queue"));
@@ -46,6 +49,26 @@ fn queues(site: &Site, port: &Port) -> Finding {
         return about.note(text, "give it more").with(set_queues(nic, useful));
     }
     about.ok(format!("{} for {}", counted(receive, "queue"), counted(site.cpus, "CPU")))
+}
+
+/// A frame is redirected if it leaves by another port than it came by, or has been spread.
+fn cpus_without_queue(site: &Site, port: &Port) -> Option<Finding> {
+    let (about, nic) = (About(Check::Queues, &port.nic.name), &port.nic);
+    let Channels { send, most, .. } = nic.channels;
+    let last_spread = Vec::<u16>::from(site.config.xdp.spread).into_iter().max().map(u32::from);
+    let last_spread = last_spread.filter(|_| site.engine == Some(Engine::Xdp));
+    let has_others = site.ports.iter().any(|other| other.routes && other.index != port.index);
+    let last = last_spread.or(has_others.then_some(site.last_cpu))?;
+    if last < send || !nic.driver.needs_a_queue_for_each_cpu() || mode::of(site, port) != Mode::Native {
+        return None;
+    }
+    let (driver, queues) = (&nic.driver.name, counted(send, "queue"));
+    let text = format!("it has {queues}, so {driver} drops what XDP forwards to it on CPUs from {send} up");
+    let finding = match last_spread {
+        Some(_) => about.error(text, "give it more, or name only lower CPUs in xdp.spread"),
+        None => about.warning(text, "give it more, or keep the other ports' interrupts on lower CPUs"),
+    };
+    Some(finding.with((last < most).then(|| set_queues(nic, last + 1))))
 }
 
 fn set_queues(nic: &Nic, count: u32) -> String {

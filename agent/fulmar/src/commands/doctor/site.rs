@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use anyhow::Context;
 use fulmar_dataplane::engine::afxdp::{self, AfXdpError};
 use fulmar_dataplane::kernel::{Device, Kernel, Obstacle, Route};
-use fulmar_dataplane::survey::{Holder, KernelVersion, Nic};
+use fulmar_dataplane::survey::{Holder, KernelVersion, Nic, last_cpu};
 use fulmar_dataplane::{Link, LinkId, xdp};
 use fulmar_router::next_hops;
 
@@ -24,6 +24,8 @@ pub struct Site {
     /// Whether this process can see whose a pinned program is.
     pub privileged: bool,
     pub cpus: usize,
+    /// The highest number of a CPU that can take an interrupt, whether or not this process may use it.
+    pub last_cpu: u32,
     /// How much memory the afxdp engine would lock, if that is the engine and can start.
     pub locked_bytes: Option<u64>,
     pub agent: Agent,
@@ -88,6 +90,7 @@ impl Site {
             kernel: KernelVersion::current().context("cannot read the kernel's version")?,
             privileged: xdp::check_privileges().is_ok(),
             cpus: std::thread::available_parallelism().map_or(1, usize::from),
+            last_cpu: last_cpu(),
             locked_bytes: None,
             agent,
             wires: Vec::new(),

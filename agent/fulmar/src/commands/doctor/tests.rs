@@ -39,6 +39,7 @@ fn site(nics: impl IntoIterator<Item = Nic>) -> Site {
         kernel: KernelVersion::new(6, 12, 0),
         privileged: true,
         cpus: 2,
+        last_cpu: 1,
         locked_bytes: None,
         agent: Agent::Stopped,
         wires: Vec::new(),
@@ -96,6 +97,20 @@ fn a_jumbo_mtu_is_held_against_both_directions_of_the_driver() {
 }
 
 #[test]
+fn striding_queues_hide_the_headers_at_a_jumbo_mtu() {
+    let with = |mtu, striding| {
+        let site = site([Nic { mtu, striding, ..nic("mlx5_core") }]);
+        Vec::from_iter(device::check(&site, &site.ports[0]).into_iter().filter(|it| it.check == Check::Mtu))
+    };
+    assert!(with(1500, true).is_empty());
+    expect(&with(9000, false)[0], Level::Ok, "forwards frames of 9000");
+    let findings = with(9000, true);
+    assert_eq!(findings.len(), 1);
+    expect(&findings[0], Level::Error, "hide the headers");
+    assert_eq!(findings[0].command.as_deref(), Some("ethtool --set-priv-flags eth0 rx_striding_rq off"));
+}
+
+#[test]
 fn a_driver_is_asked_about_redirects_only_once_it_runs_a_program() {
     let mut site = site([Nic { features: Some(XdpFeatures { takes_redirects: false, ..ABLE }), ..nic("igb") }]);
     expect(&worst(&site, Check::Mode), Level::Ok, "in the driver");
@@ -121,6 +136,26 @@ fn stripping_matters_only_for_the_tags_that_a_link_has() {
 fn lro_is_a_warning() {
     let finding = worst(&site([Nic { lro: ON, ..nic("mlx5_core") }]), Check::Offloads);
     assert_eq!((finding.level, finding.command.unwrap().as_str()), (Level::Warning, "ethtool -K eth0 lro off"));
+}
+
+#[test]
+fn some_drivers_take_redirects_only_from_cpus_that_have_a_queue() {
+    let with = |driver: &str, ports: usize, last_cpu: u32| {
+        let channels = Channels { receive: 2, send: 2, most: 8, paired: true };
+        Site { last_cpu, ..site(vec![Nic { channels, ..nic(driver) }; ports]) }
+    };
+    for harmless in [with("ice", 2, 3), with("i40e", 2, 1), with("i40e", 1, 3)] {
+        expect(&worst(&harmless, Check::Queues), Level::Ok, "2 queues");
+    }
+    let finding = worst(&with("mlx5_core", 2, 3), Check::Queues);
+    expect(&finding, Level::Warning, "on CPUs from 2 up");
+    assert_eq!(finding.command.unwrap(), "ethtool -L eth1 combined 4");
+
+    let mut spread = with("i40e", 1, 3);
+    spread.config.xdp.spread = vec![1_u16, 2].try_into().unwrap();
+    expect(&worst(&spread, Check::Queues), Level::Error, "on CPUs from 2 up");
+    spread.config.xdp.mode = ModeChoice::Generic;
+    expect(&worst(&spread, Check::Queues), Level::Ok, "2 queues");
 }
 
 #[test]
