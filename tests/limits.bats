@@ -82,15 +82,18 @@ repeated() { yes "$2" | head -n "$1" | tr -d '\n'; }
 @test "network files, backups and captures" {
 	limited network.toml $MiB init network.toml --out bundles
 	limited network.toml $MiB lab machines network.toml
+	run -2 fulmar lab machines router/keys/master0.key
+	[[ $output != *"$(<router/keys/master0.key)"* ]]
 	printf '%s\n' 'version = 1' 'as.a = { isd_as = "1-ff00:0:110", core = true }' 'as.b = { isd_as = "1-ff00:0:111" }' \
 		'link = [{ from = "a#1", to = "b#1", type = "child", addresses = ["192.0.2.1", "192.0.2.2"] }]' >network.toml
 	limited bundles/_state/init.json $((4 * MiB)) init network.toml --out bundles
 	limited backup/manifest.json $((64 * MiB)) restore backup --check
+	limited lab/fulmar-lab.json $((64 * MiB)) lab show --dir lab
 	refused '/dev/zero: this is no pcap' trace --config router/fulmar.toml /dev/zero
 	# One frame of 4 GB.
 	basenc --base16 --decode <<<D4C3B2A1020004000000000000000000FFFFFFFF010000000000000000000000000000F0000000F0 >huge.pcap
 	truncate --size=64G huge.pcap
-	refused 'huge.pcap: frame 1' trace --config router/fulmar.toml huge.pcap
+	refused 'huge.pcap: frame 1*limit of 8 MB' trace --config router/fulmar.toml huge.pcap
 }
 
 @test "the chain's files" {
@@ -115,6 +118,8 @@ repeated() { yes "$2" | head -n "$1" | tr -d '\n'; }
 		'guard = { devices = ["eth0"], rpki = "roas", services.dns.listen = ["192.0.2.2:53"] }' >guard.toml
 	truncate --size=64G roas
 	refused 'roas: it is past the limit of 512 MiB' check --config guard.toml
+	truncate --size=500M roas
+	refused 'roas*limit of 1 MiB for a record' check --config guard.toml
 	ln -sf /dev/zero roas
 	refused 'roas: it is not a regular file' check --config guard.toml
 	rm roas
@@ -140,6 +145,7 @@ repeated() { yes "$2" | head -n "$1" | tr -d '\n'; }
 	for start in '[' '{a='; do
 		{ echo -n 'a = ' && repeated 300000 "$start"; } >deep.toml
 		refused 'deep.toml*recursion depth' check --config deep.toml
+		refused 'deep.toml*recursion depth' lab machines deep.toml
 		refused 'deep.toml*recursion depth' overlay sign deep.toml --key admin.key --out signed.json
 	done
 	cp -r router deep

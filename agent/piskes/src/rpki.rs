@@ -2,6 +2,8 @@
 //!
 //! The maximum length of a record is about routes, and is left out.
 
+use std::cell::Cell;
+use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -9,12 +11,17 @@ use std::path::{Path, PathBuf};
 pub use fulmar_dataplane::guard::Roa;
 use fulmar_wire::UnixTime;
 use ipnet::IpNet;
-use serde::Deserialize;
+use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 /// The largest export that is read, in bytes.
 pub const SIZE_LIMIT: u64 = 512 << 20;
 /// The most records in an export.
 pub const RECORD_LIMIT: usize = 2_000_000;
+/// The longest record, in bytes, give or take a buffer.
+const RECORD_SIZE_LIMIT: usize = 1 << 20;
+/// The same for what JSON has before its records, and for what it has after them.
+const REST_SIZE_LIMIT: usize = 32 << 20;
 
 /// What an export says at some moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -101,16 +108,15 @@ impl Export {
 
     /// Reads an export in whichever format it has.
     pub fn parse(source: impl Read, now: UnixTime) -> Result<Self, Problem> {
-        let mut source = BufReader::with_capacity(1 << 16, source);
+        let left = &Cell::new(REST_SIZE_LIMIT);
+        let mut source = BufReader::with_capacity(1 << 16, Rationed { source, left });
         let start = source.fill_buf()?;
         let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
         let (skipped, is_json) = (start.len() - text.len(), text.starts_with(b"{"));
         source.consume(skipped);
-        let records = if is_json { json(source) } else { csv(source) }?;
-        match records.len() {
-            0 => return Err(Problem::Empty),
-            1..=RECORD_LIMIT => {}
-            _ => return Err(Problem::TooLarge),
+        let records = if is_json { json(source, left) } else { csv(source, left) }?;
+        if records.is_empty() {
+            return Err(Problem::Empty);
         }
 
         let mut export = Self::default();
@@ -128,21 +134,94 @@ impl Export {
     }
 }
 
-fn json(source: BufReader<impl Read>) -> Result<Vec<Record>, Problem> {
-    #[derive(Deserialize)]
-    struct Document {
-        roas: Vec<Record>,
-    }
-
-    let document: Document = serde_json::from_reader(source).map_err(|error| Problem::Invalid(error.to_string()))?;
-    Ok(document.roas)
+/// Fails once `left` is spent. Both parsers hold a whole record in memory, so it is renewed for each.
+struct Rationed<'a, R> {
+    source: R,
+    left: &'a Cell<usize>,
 }
 
-fn csv(source: impl Read) -> Result<Vec<Record>, Problem> {
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.left.get() == 0 {
+            let (record, rest) = (RECORD_SIZE_LIMIT >> 20, REST_SIZE_LIMIT >> 20);
+            let problem =
+                format!("it is past the limit of {record} MiB for a record, or {rest} MiB beside the records");
+            return Err(io::Error::other(problem));
+        }
+        let count = self.source.read(buffer)?;
+        self.left.set(self.left.get().saturating_sub(count));
+        Ok(count)
+    }
+}
+
+/// Takes `roas` from an object, with what is left of a [`Rationed`].
+struct Document<'a>(&'a Cell<usize>);
+
+impl<'de> Visitor<'de> for Document<'_> {
+    type Value = Vec<Record>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut records = None;
+        while let Some(key) = map.next_key::<String>()? {
+            if key != "roas" {
+                map.next_value::<IgnoredAny>()?;
+            } else if records.replace(map.next_value_seed(Records(self.0))?).is_some() {
+                return Err(de::Error::duplicate_field("roas"));
+            }
+        }
+        records.ok_or_else(|| de::Error::missing_field("roas"))
+    }
+}
+
+struct Records<'a>(&'a Cell<usize>);
+
+impl<'de> DeserializeSeed<'de> for Records<'_> {
+    type Value = Vec<Record>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Vec<Record>, D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Records<'_> {
+    type Value = Vec<Record>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a list of records")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<Record>, A::Error> {
+        let mut records = Vec::new();
+        self.0.set(RECORD_SIZE_LIMIT);
+        while let Some(record) = list.next_element::<Record>()? {
+            if records.len() == RECORD_LIMIT {
+                return Err(de::Error::custom(Problem::TooLarge));
+            }
+            records.push(record);
+            self.0.set(RECORD_SIZE_LIMIT);
+        }
+        self.0.set(REST_SIZE_LIMIT);
+        Ok(records)
+    }
+}
+
+fn json(source: BufReader<impl Read>, left: &Cell<usize>) -> Result<Vec<Record>, Problem> {
+    let mut parser = serde_json::Deserializer::from_reader(source);
+    let records = (&mut parser).deserialize_map(Document(left));
+    records.and_then(|records| parser.end().map(|()| records)).map_err(|error| Problem::Invalid(error.to_string()))
+}
+
+fn csv(source: impl Read, left: &Cell<usize>) -> Result<Vec<Record>, Problem> {
+    left.set(RECORD_SIZE_LIMIT);
     let rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).trim(csv::Trim::All).from_reader(source);
     let mut records = Vec::new();
     for row in rows.into_records() {
         let row = row.map_err(|error| Problem::Invalid(error.to_string()))?;
+        left.set(RECORD_SIZE_LIMIT);
         if row.iter().all(str::is_empty) || (records.is_empty() && row.get(0) == Some("ASN")) {
             continue;
         }

@@ -186,12 +186,12 @@ fn act(dir: &Path, action: Action) -> anyhow::Result<()> {
             let QueueReading { packets, wire_bytes, drops, .. } = lab()?.queue(&from)?;
             writeln!(out, "{packets} frames sent ({wire_bytes} bytes on the wire), {drops} dropped")?;
         }
-        Action::Log { router } if is_ledger(&router) => out.write_all(&fs::read(lab()?.ledger()?.log())?)?,
+        Action::Log { router } if is_ledger(&router) => copy(&lab()?.ledger()?.log(), &mut out)?,
         Action::Stop { router, kill } if is_ledger(&router) => lab()?.ledger()?.stop(signal(kill))?,
         Action::Start { router } if is_ledger(&router) => {
             lab()?.ledger()?.start(&env::current_exe()?, &Interrupt::catch()?)?;
         }
-        Action::Log { router } => out.write_all(&fs::read(lab()?.router(&router)?.log())?)?,
+        Action::Log { router } => copy(&lab()?.router(&router)?.log(), &mut out)?,
         Action::Reload { router } => lab()?.router(&router)?.reload(&env::current_exe()?, &Interrupt::catch()?)?,
         Action::Stop { router, kill } => lab()?.router(&router)?.stop(signal(kill))?,
         Action::Start { router } => lab()?.router(&router)?.start(&env::current_exe()?, &Interrupt::catch()?)?,
@@ -238,4 +238,9 @@ fn show(inventory: &Inventory, json: bool) -> anyhow::Result<()> {
         writeln!(out, "\nThe ledger runs on {}, at {}.", market.ledger, market.url)?;
     }
     Ok(())
+}
+
+/// A log may be larger than memory.
+fn copy(file: &Path, out: &mut impl Write) -> io::Result<()> {
+    io::copy(&mut fs::File::open(file)?, out).map(drop)
 }

@@ -1,9 +1,10 @@
 //! What a lab holds, written down for the commands that come after `up`.
 
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
-use std::{fs, io};
 
+use fulmar_keys::file::read_bytes;
 use fulmar_wire::{Bandwidth, IsdAs, ScionSocketAddr};
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,7 @@ use crate::network::{Engine, Name};
 use crate::plan::{Plan, PlannedPath, cabling};
 
 const VERSION: u32 = 1;
+const SIZE_LIMIT: u64 = 64 << 20;
 
 /// The nodes, queues and paths of a lab.
 #[derive(Debug, Serialize, Deserialize)]
@@ -148,9 +150,9 @@ impl Inventory {
         }
         let path = layout.inventory();
         let reading = format!("read {}", path.display());
-        let json = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Error::NoLab(layout.root().into())),
-            other => other.doing(&reading)?,
+        let json = match read_bytes(&path, SIZE_LIMIT) {
+            Err(error) if error.is_not_found() => return Err(Error::NoLab(layout.root().into())),
+            other => other.map_err(|error| io::Error::other(error.problem)).doing(&reading)?,
         };
         match serde_json::from_slice::<Versioned>(&json).doing(&reading)?.version {
             VERSION => serde_json::from_slice(&json).doing(&reading),

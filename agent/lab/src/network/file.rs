@@ -117,7 +117,12 @@ impl File {
         struct Versioned {
             version: Option<i64>,
         }
-        match toml::from_str::<Versioned>(text)?.version {
+        // The library's own report quotes the line, which would print a key file given here by mistake.
+        let versioned = toml::from_str::<Versioned>(text).map_err(|error| Problem::NotToml {
+            line: error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1),
+            message: error.message().to_owned(),
+        })?;
+        match versioned.version {
             Some(VERSION) => Ok(toml::from_str(text)?),
             Some(other) => Err(Problem::UnknownVersion(other)),
             None => Err(Problem::NoVersion),

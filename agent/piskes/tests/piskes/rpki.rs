@@ -1,5 +1,7 @@
 //! Validators' exports.
 
+use std::io::{self, Read};
+
 use fulmar_piskes::rpki::{Export, Roa, SIZE_LIMIT};
 use fulmar_wire::UnixTime;
 use proptest::prelude::*;
@@ -67,6 +69,18 @@ fn a_file_past_the_limit_is_not_read() {
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(SIZE_LIMIT + 1).unwrap();
     assert!(Export::load(file.path(), NOW).unwrap_err().to_string().contains("limit of 512 MiB"));
+}
+
+#[test]
+fn an_endless_record_is_refused_and_many_short_ones_are_not() {
+    for start in ["AS1,", r#"{"roas": [{"asn": ""#] {
+        let error = Export::parse(start.as_bytes().chain(io::repeat(b'a')), NOW).unwrap_err().to_string();
+        assert!(error.contains("limit of 1 MiB for a record"), "{start}: {error}");
+    }
+    let records = vec![r#"{"asn": 1, "prefix": "10.0.0.0/8"}"#; 70_000].join(",");
+    for text in ["AS1,10.0.0.0/8,8,x\n".repeat(120_000), format!(r#"{{"roas": [{records}]}}"#)] {
+        assert_eq!(parse(&text).unwrap().roas, [roa("10.0.0.0/8", 1)]);
+    }
 }
 
 proptest! {

@@ -61,19 +61,20 @@ fn describe(report: &Report) -> String {
 
 fn open(path: &Path) -> anyhow::Result<Frames> {
     const NO_CAPTURE: &str = "this is no pcap or pcapng file";
+    const UNREADABLE: &str = "it is damaged, cut off, or longer than the limit of 8 MB";
     let mut file = BufReader::new(File::open(path)?);
     if !file.fill_buf()?.starts_with(&PCAPNG_MAGIC) {
         let mut reader = PcapReader::new(file).context(NO_CAPTURE)?;
         require_ethernet(reader.header().datalink)?;
         return Ok(Box::new(std::iter::from_fn(move || {
-            let packet = reader.next_packet()?.map_err(anyhow::Error::from);
+            let packet = reader.next_packet()?.context(UNREADABLE);
             Some(packet.and_then(|packet| whole(packet.timestamp(), packet.data(), packet.orig_len())))
         })));
     }
     let mut reader = PcapNgReader::new(file).context(NO_CAPTURE)?;
     let mut next = move || {
         while let Some(block) = reader.next_block() {
-            match block?.0 {
+            match block.context(UNREADABLE)?.0 {
                 Block::InterfaceDescription(interface) => require_ethernet(interface.linktype)?,
                 Block::EnhancedPacket(packet) => {
                     return whole(packet.timestamp, &packet.data, packet.original_len).map(Some);
