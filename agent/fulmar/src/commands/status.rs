@@ -61,7 +61,7 @@ fn print_agent(agent: Agent) -> io::Result<()> {
     Ok(())
 }
 
-/// Each value that is there, beside its dotted key.
+/// Each value that is there, beside its dotted key. A table in a list takes one row.
 fn leaves(key: &str, value: &Value) -> Vec<[String; 2]> {
     match value {
         Value::Null => Vec::new(),
@@ -69,13 +69,21 @@ fn leaves(key: &str, value: &Value) -> Vec<[String; 2]> {
             table.iter().flat_map(|(name, value)| leaves(&format!("{key}.{name}"), value)).collect()
         }
         Value::Array(list) => {
-            list.iter().zip(0..).flat_map(|(value, n)| leaves(&format!("{key}.{n}"), value)).collect()
+            list.iter().zip(0..).flat_map(|(value, n)| leaves(&format!("{key}.{n}"), &in_one_line(value))).collect()
         }
         _ => {
             let text = value.as_str().map_or_else(|| value.to_string(), |text| text.replace(char::is_control, " "));
             vec![[key.trim_start_matches('.').to_owned(), text]]
         }
     }
+}
+
+fn in_one_line(value: &Value) -> Value {
+    if !value.is_object() {
+        return value.clone();
+    }
+    let members = Vec::from_iter(leaves("", value).into_iter().map(|[name, text]| format!("{name}={text}")));
+    Value::String(members.join(" "))
 }
 
 fn print_gateway(status: fulmar_gateway::Status) -> anyhow::Result<()> {

@@ -32,7 +32,7 @@ pub const SIZE_LIMIT: u64 = 1 << 20;
 /// The `--config` option.
 #[derive(clap::Args)]
 pub struct ConfigArg {
-    /// The router's TOML file
+    /// The agent's TOML file
     #[arg(long, short, value_name = "FILE", env = "FULMAR_CONFIG", default_value = "/etc/fulmar/fulmar.toml")]
     pub config: PathBuf,
 }
