@@ -3,7 +3,7 @@
 DEMO ?= flood
 export DEMO SUITE
 
-.PHONY: help build dpdk install uninstall deb demo test test-engines test-pitfalls test-kernel test-kernel-runner test-package test-vms test-arm64 lint bench soak clean
+.PHONY: help build dpdk install uninstall deb demo test test-engines test-pitfalls test-kernel test-kernel-runner test-package test-vms test-arm64 lint fuzz bench soak clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -68,6 +68,10 @@ test-arm64: ## Cross-build for arm64, and test the pipeline under qemu-user
 lint: ## Check the format and lints of the Rust, C, Move, Go, JavaScript and shell sources
 	@scripts/install build lint
 	@scripts/lint
+
+fuzz: ## Fuzz the C pipeline under sanitizers, and the parsers [TARGET=pipeline] [FUZZ_SECONDS=600]
+	@scripts/install build fuzz
+	@scripts/fuzz $(TARGET)
 
 bench: ## Measure Fulmar beside upstream SCION; writes build/bench.json
 	@scripts/preflight
