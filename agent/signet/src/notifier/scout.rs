@@ -1,6 +1,6 @@
 //! Reading the chain, and turning events and requests into duties.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use fulmar_wire::ScionSocketAddr;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::sync::{mpsc, watch};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::store::{Stage, Store};
 use super::{Blocking, Config, Duty, Error, Notice, Notifier, Wanted, Witness};
@@ -107,6 +107,24 @@ struct Scout<'a> {
     cursors: HashMap<Address, u64>,
     /// For each request, when its next probe is due and how long the pause before that is.
     probes: HashMap<(Address, ScionSocketAddr), (u64, u64)>,
+    stale: Stale,
+}
+
+/// Which subscriptions the next look reads again. To read all for each new one would take quadratic time.
+#[derive(Default)]
+struct Stale {
+    /// Until then, only those that an event has named.
+    all_from: Option<Instant>,
+    named: HashSet<[u8; 32]>,
+}
+
+impl Stale {
+    fn note(&mut self, wake: &Wake) {
+        match wake {
+            Wake::Resumed => self.all_from = None,
+            Wake::Event(event) => self.named.extend(event.contents.first_chunk::<32>()),
+        }
+    }
 }
 
 pub(super) async fn run(
@@ -116,9 +134,10 @@ pub(super) async fn run(
     show: watch::Sender<Option<Arc<View>>>,
     assign: mpsc::UnboundedSender<Duty>,
 ) -> Result<Infallible, Error> {
-    let (client, owner, (view, cursors, probes)) = (wallet.client(), wallet.address(), Default::default());
+    let (client, owner, (view, cursors, probes, stale)) = (wallet.client(), wallet.address(), Default::default());
     let ids = client.config().signet;
-    let mut scout = Scout { role, reader: Reader::new(client, ids), owner, store, assign, view, cursors, probes };
+    let mut scout =
+        Scout { role, reader: Reader::new(client, ids), owner, store, assign, view, cursors, probes, stale };
     let [mut events, mut requests] = ["topic", "subscription"].map(|module| client.watch(ids.package, module));
     loop {
         let topics = scout.view.as_ref().map(|view| view.topics());
@@ -134,6 +153,7 @@ pub(super) async fn run(
         let news = async {
             loop {
                 let wake = tokio::select! { wake = events.next() => wake, wake = requests.next() => wake };
+                scout.stale.note(&wake);
                 if scout.view.as_ref().is_none_or(|view| view.is_touched_by(&wake, ids)) {
                     break;
                 }
@@ -141,7 +161,9 @@ pub(super) async fn run(
         };
         drop(timeout(tick, news).await);
         // One look serves every reason that there is so far.
-        while events.next().now_or_never().or_else(|| requests.next().now_or_never()).is_some() {}
+        while let Some(wake) = events.next().now_or_never().or_else(|| requests.next().now_or_never()) {
+            scout.stale.note(&wake);
+        }
     }
 }
 
@@ -155,7 +177,12 @@ impl Scout<'_> {
         self.cursors.retain(|topic, _| topics.contains(topic));
         let since = self.role.now_ms().saturating_sub(sla + 1);
         let news = join_all(topics.iter().map(|&topic| self.news(topic, since))).await;
-        let view = Arc::new(self.look().await?);
+        // A look that fails leaves everything stale.
+        let (Stale { all_from, named }, started) = (std::mem::take(&mut self.stale), Instant::now());
+        let is_quiet = news.iter().flatten().all(|(events, _)| events.is_empty());
+        let all_from = all_from.filter(|&due| is_quiet && started < due);
+        let view = Arc::new(self.look(all_from.map(|_| &named)).await?);
+        self.stale.all_from = Some(all_from.unwrap_or(started + view.tick()));
         self.view = Some(Arc::clone(&view));
         self.probe(&view);
 
@@ -180,11 +207,15 @@ impl Scout<'_> {
         Ok((self.reader.events(&topic, first..topic.events.size).await?, first.max(topic.events.size)))
     }
 
-    async fn look(&self) -> Result<View, Error> {
+    /// Of the subscriptions in the last view it reads `only` these again, or else all.
+    async fn look(&self, only: Option<&HashSet<[u8; 32]>>) -> Result<View, Error> {
         let (config, old) = (&self.role.config, self.view.as_deref());
         // The profile lists every subscription that there ever was, which a restart has no time to read.
+        let is_stale = |id: &Address| only.is_none_or(|named| named.contains(id.as_bytes()));
         let (seen, ids) = match old {
-            Some(view) => (view.profile.subscriptions.size, view.subscriptions.iter().map(|it| it.id).collect()),
+            Some(view) => {
+                (view.profile.subscriptions.size, view.subscriptions.iter().map(|it| it.id).filter(is_stale).collect())
+            }
             None => self.store.with(|store| store.bookmark()).await?,
         };
         let (profile, known) =
@@ -211,7 +242,10 @@ impl Scout<'_> {
             }
         }
 
-        let (mut subscriptions, ended): (Vec<_>, Vec<_>) = known.into_iter().flatten().partition(is_live);
+        let mut read = known.into_iter().flatten();
+        let renew = |it: &Subscription| if is_stale(&it.id) { read.next() } else { Some(it.clone()) };
+        let kept: Vec<_> = old.iter().flat_map(|view| &view.subscriptions).filter_map(renew).collect();
+        let (mut subscriptions, ended): (Vec<_>, Vec<_>) = kept.into_iter().chain(read).partition(is_live);
         if profile.subscriptions.size > seen || !ended.is_empty() {
             let [new, ended] = [&new, &ended].map(|list| Vec::from_iter(list.iter().map(|it| it.id)));
             let seen = profile.subscriptions.size;
