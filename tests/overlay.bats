@@ -57,6 +57,21 @@ answers() { overlay "$1" ping "$2" --count 5 --interval 1ms --timeout 10s --json
 	[[ $(at client curl --silent --data x --oauth2-bearer guess --write-out '%{http_code}' "$adapter") == 401 ]]
 }
 
+@test "a connector's redirect is no reply: the packet is rejected, and the log says why" {
+	sign_topology 1 "$(members)" client-server
+	start_relay client server "url = 'http://127.0.0.1:7004/'"
+	start_relay server client "url = 'http://127.0.0.1:7004/'"
+	start server moved node -e 'require("http").createServer((_, it) => it.writeHead(308).end("Moved")).listen(7004, "127.0.0.1")'
+	patience=60 eventually listens server tcp 7004
+	# Until the adapters have met, the first of them rejects.
+	is_rejected_at_the_far_end() {
+		printf '\14A\0\0\0\0\0\0\0\0%s%32s\6test.b\0' "$(date --utc --date '30 sec' +%Y%m%d%H%M%S000)" condition |
+			at client curl --silent --data-binary @- --oauth2-bearer token "$adapter" | grep -qa 'away or busy' &&
+			grep -q 'takes no request: it answers 308' server.log
+	}
+	eventually is_rejected_at_the_far_end
+}
+
 @test "a packet that is too long for the overlay is rejected, and its connector stays connected" {
 	start_line
 	start_payee server "$through_adapter"

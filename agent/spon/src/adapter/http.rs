@@ -20,8 +20,8 @@ use tokio::time::timeout;
 use super::{Adapter, MAX_CONNECTIONS, MAX_PACKET, MAX_READ, PATIENCE, Packet, Ticket, Token};
 
 const OCTETS: &str = "application/octet-stream";
-/// With these, a connector has not looked at the packet.
-const UNSEEN: [u16; 7] = [401, 403, 404, 405, 413, 415, 429];
+/// With these, a connector has not looked at the packet. 302 and 303 can follow a request that was taken.
+const UNSEEN: [u16; 10] = [301, 307, 308, 401, 403, 404, 405, 413, 415, 429];
 const REPLY_TIME: Duration = Duration::from_secs(60);
 
 pub struct Connector {
@@ -43,6 +43,35 @@ impl Connector {
     }
 }
 
+enum Failure {
+    /// The connector has not looked at the packet.
+    Unseen(String),
+    /// The connector may yet fulfil the packet, so it is left to expire.
+    Unanswered(String),
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        let failure = if error.is_connect() { Self::Unseen } else { Self::Unanswered };
+        failure(error.without_url().to_string())
+    }
+}
+
+async fn exchange(post: reqwest::RequestBuilder) -> Result<Vec<u8>, Failure> {
+    let (mut response, mut body) = (post.send().await?, Vec::new());
+    let status = response.status();
+    if !status.is_success() {
+        let failure = if UNSEEN.contains(&status.as_u16()) { Failure::Unseen } else { Failure::Unanswered };
+        return Err(failure(format!("it answers {status}")));
+    }
+    while body.len() <= MAX_READ
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend(chunk);
+    }
+    Ok(body)
+}
+
 /// Says whether the request is on its way.
 pub fn ask(adapter: &Rc<Adapter>, token: Token, packet: &Packet) -> bool {
     let Some((connector, ilp)) = adapter.http.as_ref().zip(packet.protocol("ilp")) else { return false };
@@ -52,33 +81,14 @@ pub fn ask(adapter: &Rc<Adapter>, token: Token, packet: &Packet) -> bool {
     let post = connector.client.post(&connector.url).bearer_auth(&adapter.peer.token).header(CONTENT_TYPE, OCTETS);
     let (post, adapter, packet) = (post.header(ACCEPT, OCTETS).body(ilp.to_vec()), Rc::clone(adapter), packet.clone());
     spawn_local(async move {
-        let reply = async {
-            let (mut response, mut body) = (post.send().await?.error_for_status()?, Vec::new());
-            while body.len() <= MAX_READ
-                && let Some(chunk) = response.chunk().await?
-            {
-                body.extend(chunk);
-            }
-            Ok::<_, reqwest::Error>(body)
-        };
-        match reply.await {
+        let peer = &adapter.peer.name;
+        match exchange(post).await {
             Ok(ilp) => adapter.change(|peering, now| peering.reply(token, &Packet::reply(&ilp), now)),
-            Err(error)
-                if error.is_connect() || error.status().is_some_and(|status| UNSEEN.contains(&status.as_u16())) =>
-            {
-                tracing::warn!(
-                    peer = adapter.peer.name,
-                    "overlay: the connector takes no request: {}",
-                    error.without_url()
-                );
+            Err(Failure::Unseen(cause)) => {
+                tracing::warn!(peer, "overlay: the connector takes no request: {cause}");
                 adapter.change(|peering, now| peering.reject(token, &packet, now));
             }
-            // The connector may yet fulfil it, so it is left to expire.
-            Err(error) => tracing::warn!(
-                peer = adapter.peer.name,
-                "overlay: the connector gave no reply: {}",
-                error.without_url()
-            ),
+            Err(Failure::Unanswered(cause)) => tracing::warn!(peer, "overlay: the connector gave no reply: {cause}"),
         }
         drop(seat);
     });
