@@ -30,10 +30,12 @@ is_gone() {
 }
 
 @test "up keeps out of the machine's own network, and down ends all that runs in the lab" {
-	before=$(ip -brief link; ip route; ip netns list)
+	# Two other suites make namespaces of their own, and may be running.
+	machine() { ip -brief link && ip route && ip netns list | sed -E '/^fulmar-(errors|kernel)-/d'; }
+	before=$(machine)
 	run -0 fulmar lab up "$line"
 	[[ $output == *"alice "*"1-ff00:0:111,10.0.1.101"* ]]
-	[[ $(ip -brief link; ip route; ip netns list) == "$before" ]]
+	[[ $(machine) == "$before" ]]
 	[[ $(stat -c %a "$FULMAR_LAB") == 700 ]]
 	[[ -z $(on alice ip route show default) && -z $(on core ip neighbour show nud permanent) ]]
 	fulmar lab exec bob sh -c 'touch started; exec sleep 60' 3>&- &
