@@ -143,7 +143,7 @@ repeated() { yes "$2" | head -n "$1" | tr -d '\n'; }
 
 @test "deep nesting" {
 	for start in '[' '{a='; do
-		{ echo -n 'a = ' && repeated 300000 "$start"; } >deep.toml
+		{ echo -n 'a = ' && repeated 60000 "$start"; } >deep.toml
 		refused 'deep.toml*recursion depth' check --config deep.toml
 		refused 'deep.toml*recursion depth' lab machines deep.toml
 		refused 'deep.toml*recursion depth' overlay sign deep.toml --key admin.key --out signed.json
@@ -154,6 +154,19 @@ repeated() { yes "$2" | head -n "$1" | tr -d '\n'; }
 	refused topology.json check --config deep/fulmar.toml
 	refused topology.json glwp discover --path deep/topology.json
 	refused topology.json overlay rollout deep/topology.json --config client.toml
+}
+
+@test "tiny tables" {
+	# tables COUNT: sixty to a line.
+	tables() { seq --format "%.0f$(repeated 60 .a)=1" $(($1 / 60)); }
+	for command in "check --config" "lab machines" "overlay sign --key admin.key --out signed.json"; do
+		read -ra words <<<"$command"
+		tables 480000 >tables.toml
+		refused 'tables.toml*the limit is 65536' "${words[@]}" tables.toml
+		# As many as may be fit the cap.
+		tables 65536 >tables.toml
+		refused 'tables.toml*@(unknown field|no version)' "${words[@]}" tables.toml
+	done
 }
 
 # cut_off ADDRESS [START]: the listener hangs up on a client that sends START and then never stops.
@@ -174,6 +187,11 @@ posted() {
 	eventually agent_status client
 	cut_off "UNIX-CONNECT:$(echo client.run/*.sock)"
 	cut_off "UNIX-CONNECT:$(echo client.run/*.relay)"
+	node -e 'const { connect } = require("net"), socket = process.argv[1];
+		for (let silent = 0; silent < 64; silent++) connect(socket);
+		connect(socket).on("data", () => process.exit(1)).on("error", () => {}).on("close", () => process.exit(0)).write("status\n")' \
+		client.run/*.sock
+	eventually agent_status client
 
 	cut_off "TCP:$adapter" 'GET / HTTP/1.1\r\nLong: '
 	websocket='GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n'

@@ -9,8 +9,10 @@ mod master;
 pub mod pki;
 mod ring;
 mod schedule;
+mod tables;
 pub mod trc;
 
 pub use master::{KeyError, MasterKeys, load_master_key};
 pub use ring::KeyRecord;
 pub use schedule::{PeriodError, ReservationSecrets, SecretSchedule};
+pub use tables::{TooManyTables, check_tables};

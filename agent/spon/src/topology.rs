@@ -112,6 +112,7 @@ impl Topology {
 
     /// The same, from the file's text.
     pub fn from_toml(text: &str) -> Result<Self, TopologyError> {
+        fulmar_keys::check_tables(text).map_err(|error| TopologyError::Invalid(error.to_string()))?;
         // The library's own report quotes the line, which would print a key file given here by mistake.
         let written: Written = toml::from_str(text).map_err(|error| {
             let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);

@@ -52,6 +52,7 @@ impl Config {
     }
 
     fn parse(text: &str) -> anyhow::Result<Self> {
+        fulmar_keys::check_tables(text)?;
         // The TOML library's own report quotes the line, which would print a key file given here by mistake.
         let line =
             |error: &toml::de::Error| error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fulmar_hummingbird::{Book, Capacities, Direction, Grant, GrantError, Lot, Store, Ticket};
+use fulmar_hummingbird::{Book, Capacities, Direction, Grant, GrantError, Lot, MAX_GRANTS, Store, Ticket};
 use fulmar_wire::{Bandwidth, InterfaceId, ResId, ReservationTerms, UnixTime};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -67,6 +67,20 @@ fn steps(most: usize) -> impl Strategy<Value = Vec<(u8, u32, u16, u64)>> {
 
 fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
+}
+
+#[test]
+fn a_full_book_takes_no_more_until_a_reservation_ends() {
+    let (mut book, ticket) = (Book::default(), |number: u32| Ticket(u128::from(number).to_be_bytes()));
+    let full = MAX_GRANTS as u32;
+    for number in 0..full {
+        book.assign(ticket(number), wish(number, 1, 1)).unwrap();
+    }
+    let (more, capacities) = (wish(full, 1, 1), capacities(&[(1, 50)]));
+    assert!(matches!(book.assign(ticket(full), more), Err(GrantError::TooMany)));
+    assert!(matches!(book.allocate(more, &capacities), Err(GrantError::TooMany)));
+    book.prune(at(1));
+    book.allocate(more, &capacities).unwrap();
 }
 
 proptest! {

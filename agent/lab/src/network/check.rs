@@ -27,6 +27,8 @@ pub enum Problem {
     Unreadable(#[from] io::Error),
     #[error(transparent)]
     Syntax(#[from] toml::de::Error),
+    #[error(transparent)]
+    Tables(#[from] fulmar_keys::TooManyTables),
     #[error("line {line}: {message}")]
     NotToml { line: usize, message: String },
     #[error("it has no version: start it with `version = 1`")]

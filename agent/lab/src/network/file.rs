@@ -117,6 +117,7 @@ impl File {
         struct Versioned {
             version: Option<i64>,
         }
+        fulmar_keys::check_tables(text)?;
         // The library's own report quotes the line, which would print a key file given here by mistake.
         let versioned = toml::from_str::<Versioned>(text).map_err(|error| Problem::NotToml {
             line: error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1),

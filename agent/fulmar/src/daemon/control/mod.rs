@@ -7,7 +7,7 @@ pub mod top;
 mod totals;
 
 use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream as BlockingStream;
 use std::path::PathBuf;
@@ -30,12 +30,16 @@ use super::{Instance, Report, reload};
 const STATUS_REQUEST: &str = "status\n";
 const RELOAD_REQUEST: &str = "reload\n";
 const REQUEST_LIMIT: u64 = 4096;
+const ANSWER_LIMIT: u64 = 64 << 20;
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 /// A reload may have to resolve host names.
 const RELOAD_PATIENCE: Duration = Duration::from_secs(60);
 /// How many clients may have a stream at once.
 const WATCHER_LIMIT: usize = 16;
+/// How many clients may be sending a request or reading a status at once.
+const CALLER_LIMIT: usize = 64;
 
+static CALLERS: Semaphore = Semaphore::const_new(CALLER_LIMIT);
 static WATCHERS: Semaphore = Semaphore::const_new(WATCHER_LIMIT);
 
 /// The agent's end. Dropping it removes the socket.
@@ -68,7 +72,11 @@ impl Drop for Listener {
 
 /// Answers one client, without holding up the agent.
 pub(super) fn answer(client: UnixStream, status: Report, router: Option<Arc<Observed>>, reloads: Sender<UnixStream>) {
+    let Ok(turn) = CALLERS.try_acquire() else {
+        return tracing::debug!("the control socket has {CALLER_LIMIT} clients, which is the limit");
+    };
     tokio::spawn(tokio::time::timeout(PATIENCE, async move {
+        let _turn = turn;
         let (mut client, mut request) = (BufReader::new(client.take(REQUEST_LIMIT)), String::new());
         client.read_line(&mut request).await?;
         let mut client = client.into_inner().into_inner();
@@ -135,5 +143,6 @@ fn ask<T: DeserializeOwned>(instance: &Instance, request: &str, patience: Durati
     let mut agent = connect(instance)?;
     agent.set_read_timeout(Some(patience))?;
     let sent = agent.write_all(request.as_bytes()).map_err(serde_json::Error::io);
-    sent.and_then(|()| serde_json::from_reader(io::BufReader::new(agent))).context("the agent did not answer")
+    let answer = io::BufReader::new(agent.take(ANSWER_LIMIT));
+    sent.and_then(|()| serde_json::from_reader(answer)).context("the agent did not answer")
 }
