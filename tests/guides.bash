@@ -1,7 +1,7 @@
 # Follows a guide's own commands on machines of two-sites.bash. Load helpers, upstream and two-sites first.
 #
-# A block of `sh` begins with a comment that says where it runs: "# On office and branch". The machines have no systemd and
-# no ssh, so tests/stand-ins takes the place of systemctl, systemd-run and rsync.
+# A block of `sh` begins with a comment that says where it runs: "# On office and branch". Others run on $default_place. The
+# machines have no systemd and no ssh, so tests/stand-ins takes the place of systemctl, systemd-run, sudo and rsync.
 # shellcheck shell=bash disable=SC2034,SC2154
 
 # guide_setup PAGE [PROGRAM OF UPSTREAM'S]...
@@ -23,10 +23,11 @@ reachable() {
 	done
 }
 
-# blocks HEADING: writes the blocks of `sh` under the heading that starts so, or with "" all of them, and prints their names.
+# blocks HEADING: writes the blocks of commands under the heading that starts so, or with "" all of them, and prints their names.
 blocks() {
-	awk -v heading="## $1" '/^## / { wanted = index($0, heading) == 1 }
-		/^```/ { file = "" } file { print >file } wanted && /^```sh$/ { print file = "block." NR }' "$guide"
+	awk -v heading="$1" -v page="${guide##*/}" 'BEGIN { wanted = !heading } /^## / { wanted = !heading || index($0, "## " heading) == 1 }
+		/^```/ { file = "" } file && (!is_console || sub(/^\$ /, "")) { print >file }
+		wanted && /^```(sh|console)$/ { is_console = /console/; print file = page "." NR }' "$guide"
 }
 
 # follow HEADING: runs that section's blocks in order, each on its machines. "The router" and "your own machine" are the
@@ -36,8 +37,8 @@ follow() {
 	mapfile -t names < <(blocks "$1")
 	((${#names[@]})) || fail "$guide has no commands under: $1" || return
 	for block in "${names[@]}"; do
-		read -ra places < <(sed '1!d; s/^# On //; s/ and / /g; s/the router/router/; s/your own machine/own/' "$block")
-		for machine in "${places[@]:-nowhere}"; do
+		read -ra places < <(sed '1!d; /^# On /!d; s///; s/ and / /g; s/the router/router/; s/your own machine/own/' "$block") || true
+		for machine in "${places[@]:-$default_place}"; do
 			at "$machine" timeout 1m bash -exo pipefail "$block" 3>&- </dev/null ||
 				fail "on $machine, under \"$1\"; its units logged:"$'\n'"$(at "$machine" sh -c 'tail /run/*.log')" || return
 		done
@@ -45,8 +46,10 @@ follow() {
 	done
 }
 
+follow_page() { follow ""; }
+
 # No block of the guide has been left out.
 followed_it_all() {
 	local block
-	for block in $(blocks ""); do [[ -e $block.done ]] || fail "no test runs line ${block#*.} of $guide" || return; done
+	for block in $(blocks ""); do [[ -e $block.done ]] || fail "no test runs line ${block##*.} of $guide" || return; done
 }

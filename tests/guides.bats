@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The guides, followed to the letter. two-sites.bats does the same for docs/two-sites.md.
+# The guides, followed to the letter.
 # shellcheck disable=SC2154
 
 bats_require_minimum_version 1.5.0
@@ -22,6 +22,35 @@ plug_in() {
 lay_wire() {
 	power_on wire
 	at wire ip link add bridge up type bridge mcast_snooping 0
+}
+
+@test "two sites protect their calls, change the bandwidth and remove it all" {
+	guide_setup two-sites.md
+	from_guide network >network.toml
+	FULMAR_LAB=$scratch/lab bash -ec 'trap "fulmar lab down" EXIT; fulmar lab up network.toml' 3>&-
+	lay_wire
+	power_on own
+	boot office
+	boot branch
+	reachable office branch
+
+	follow 2.
+	follow 3.
+	trunk_is_up
+	run -0 follow 4.
+	[[ $output == *" reserved "*" reserved "* ]]
+	box_is office '.gateway.peers[0].reserved_bps < 3e6'
+
+	sed -i 's/^bandwidth = .*/bandwidth = "2mbit"/' network.toml
+	follow 2.
+	follow Changing
+	trunk_is_up
+	box_is office '.gateway.peers[0].reserved_bps > 3e6'
+	eventually at pbx ping -c 1 -W 1 192.168.20.2
+
+	follow Removing
+	at office ip -json link show | holds /dev/stdin 'all(has("xdp") | not)'
+	followed_it_all
 }
 
 @test "two sites buy the bandwidth of their calls" {

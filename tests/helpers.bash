@@ -52,9 +52,9 @@ eventually() {
 # on NODE COMMAND...
 on() { fulmar lab exec "$@"; }
 
-# background NODE LOG COMMAND...: runs it there until the lab ends, or for two minutes.
+# background NODE LOG COMMAND...: runs it there until the lab ends, or for five minutes.
 background() {
-	fulmar lab exec "$1" timeout 2m "${@:3}" >"$2" 2>&1 3>&- &
+	fulmar lab exec "$1" timeout 5m "${@:3}" >"$2" 2>&1 3>&- &
 	disown
 }
 

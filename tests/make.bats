@@ -16,7 +16,7 @@ setup() {
 	touch calls absent tests/one.bats .cache/fulmar/linux-6.1/boot/vmlinuz-6.1
 	chmod -R a+rwX .
 
-	unset MAKEFLAGS SUITE DEMO CARGO_HOME RUSTUP_TOOLCHAIN
+	unset MAKEFLAGS SUITE DEMO CARGO_HOME CARGO_TARGET_DIR RUSTUP_TOOLCHAIN
 	export HOME=$clone XDG_CACHE_HOME=$clone/.cache PATH=$clone/bin:/usr/bin:/bin
 	stand_in dpkg-query <<<"grep -qx -e \"\${*: -1}\" -e all $clone/absent || echo installed"
 	stand_in apt-cache <<<'echo known'
@@ -130,6 +130,14 @@ kernel_is() { stand_in uname <<<"case \$1 in -s) echo $1 ;; -r) echo $2 ;; *) ex
 	run make test
 	for tool in ${tools//|/ }; do called "apt-get install .* $tool"; done
 	[[ $output == *"Installing Go"* ]]
+}
+
+@test "each of the README's demos runs what was built" {
+	stand_in cargo <<<'echo cargo 1.95.0'
+	stand_in fulmar </dev/null
+	mkdir -p target/release && mv bin/fulmar target/release/
+	grep -oE 'make demo( DEMO=[a-z]+)?' "$BATS_TEST_DIRNAME/../README.md" | bash -e
+	[[ $(called 'fulmar demo' | cut -d ' ' -f 3 | xargs) == "flood flood gateway market guard witness glwp overlay" ]]
 }
 
 @test "a distribution without clang 19 gets its own clang" {
