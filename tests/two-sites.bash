@@ -186,18 +186,22 @@ meter_reading() {
 	jq --slurp "map(.[0].stats64.rx) | [$(date +%s.%N), .[0].bytes, .[1].bytes + 24 * .[1].packets]" <<<"$offered$carried"
 }
 
+# Four flows and their control connection.
+tcp_has_begun() { (($(at server ss --no-header --tcp 'sport = 5201' | wc -l) == 5)); }
+
 # congest SECONDS: fills the link from desk to server with plain TCP and UDP. Writes congestion.json, with the `load`
 # that was offered and the link's `fill`, both as multiples of its rate.
 congest() {
 	local before flood_start floods=()
 	iperf_server server 5201
-	iperf_server server 5202
 	flood_start=$(received office desk packets)
-	# Neither client could report across the full link, so they are ended instead.
+	at desk tc qdisc add dev eth0 root tbf rate "$((6 * $(link_rate)))bit" burst 64k limit 10m
+	# The client could not report across the full link, so it is ended instead.
 	start_at desk desk.log timeout -s KILL "$1" iperf3 --client 10.2.0.2 --port 5201 --parallel 4 --time 60
 	floods+=($!)
-	start_at desk desk.log nice -n -10 timeout -s KILL "$1" iperf3 --client 10.2.0.2 --port 5202 --udp --length 300 \
-		--bitrate $((5 * $(link_rate))) --time 60
+	eventually tcp_has_begun
+	# Not iperf3, which opens a UDP flow with one datagram and never repeats it.
+	start_at desk desk.log nice -n -10 timeout -s KILL "$1" socat -u -b 300 /dev/zero UDP-SENDTO:10.2.0.2:9
 	floods+=($!)
 	eventually has_received office desk packets $((flood_start + 2000))
 	before=$(meter_reading)
