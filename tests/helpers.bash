@@ -49,6 +49,11 @@ eventually() {
 	done
 }
 
+# Goes before a command that must keep a flood up on a busy machine. Where the kernel shares the CPUs among sessions, `nice`
+# counts only within one, so the command gets a session of its own that comes first.
+# shellcheck disable=SC2016,SC2034
+ahead=(setsid sh -c '[ ! -e /proc/self/autogroup ] || echo -10 >/proc/self/autogroup; exec "$@"' -)
+
 # on NODE COMMAND...
 on() { fulmar lab exec "$@"; }
 

@@ -165,7 +165,8 @@ start_slow_up() {
 
 @test "the flood demo shows its point from a binary outside the checkout" {
 	install "$(command -v fulmar)" installed
-	./installed demo flood --json >demo.json 2>story 3>&- &
+	# shellcheck disable=SC2154 # helpers.bash sets it.
+	"${ahead[@]}" ./installed demo flood --json >demo.json 2>story 3>&- &
 	other=/run/fulmar-demo.$!
 	wait $! || fail "$(<story)"
 

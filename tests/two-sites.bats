@@ -114,6 +114,6 @@ phones_connect() { at pbx ping -c 1 -W 1 192.168.20.2; }
 }
 
 @test "the gateway demo shows iperf3 and ping getting through a flood" {
-	fulmar demo gateway --json >demo.json
+	"${ahead[@]}" fulmar demo gateway --json >demo.json
 	holds demo.json '.ok and .goodput_bps >= 0.75 * .reservation_bps and .goodput_bps > 3 * .unreserved.ip_bps'
 }
