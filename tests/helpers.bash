@@ -51,7 +51,7 @@ eventually() {
 
 # Goes before a command that must keep a flood up on a busy machine. Where the kernel shares the CPUs among sessions, `nice`
 # counts only within one, so the command gets a session of its own that comes first.
-# shellcheck disable=SC2016,SC2034
+# shellcheck disable=SC2016
 ahead=(setsid sh -c '[ ! -e /proc/self/autogroup ] || echo -10 >/proc/self/autogroup; exec "$@"' -)
 
 # on NODE COMMAND...
@@ -109,9 +109,10 @@ serve() {
 }
 
 # Sets `client` to the command line of a perf client. $cpu, if set, is where it runs and so where its packets are
-# forwarded, and $path_file replaces the shortest path. Its priority keeps its rate up on a busy machine.
+# forwarded, and $path_file replaces the shortest path. Its priority keeps its rate up on a busy machine,
+# and with $is_flood also against other sessions.
 client_command() {
-	client=(fulmar lab exec "$1" nice -n -10 ${cpu:+taskset --cpu-list "$cpu"} fulmar perf client --json
+	client=(${is_flood:+"${ahead[@]}"} fulmar lab exec "$1" nice -n -10 ${cpu:+taskset --cpu-list "$cpu"} fulmar perf client --json
 		"$(fulmar lab address "$2" --port $perf_port)" --path "${path_file:-$(fulmar lab path "$1" "$2")}" "${@:3}")
 }
 

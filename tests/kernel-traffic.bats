@@ -128,7 +128,8 @@ has_only() { [[ $(filters) == "$1" ]] || fail "filters: $(filters)"; }
 # Mallory floods an address in transit's AS that transit's kernel routes out by the limited link.
 flood_a_false_local_host() {
 	on transit ip route add 10.9.9.9 via "$(address_on site ext1)"
-	background mallory flood.log nice -n -10 fulmar perf client 1-ff00:0:110,10.9.9.9:31000 \
+	# shellcheck disable=SC2154 # helpers.bash sets it.
+	background mallory flood.log "${ahead[@]}" nice -n -10 fulmar perf client 1-ff00:0:110,10.9.9.9:31000 \
 		--path "$(fulmar lab path mallory transit)" --rate 160mbit --size 1200 --time 1m
 	eventually link_is transit 3 '.received > 2000'
 }

@@ -45,7 +45,7 @@ bottleneck() {
 # flood RATE SIZE: returns once it is arriving. It ends with the lab, or after a minute.
 flood() {
 	serve victim
-	start_sending mallory victim --rate "$1" --size "$2" --time 1m >/dev/null
+	is_flood=1 start_sending mallory victim --rate "$1" --size "$2" --time 1m >/dev/null
 	disown
 	eventually link_is transit 3 '.received > 2000'
 }
