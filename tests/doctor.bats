@@ -184,7 +184,8 @@ entry_is() { [[ $(on a ip neighbour show "$1") == *"$2"* ]]; }
 	pair
 	take_off
 	fulmar object >other.o
-	on a ip link set dev ext1 xdp obj other.o sec xdp.frags
+	# shellcheck disable=SC2154 # helpers.bash sets it.
+	on a "${own_bpffs[@]}" ip link set dev ext1 xdp obj other.o sec xdp.frags
 	program=$(on a ip -json link show ext1 | jq '.[0].xdp.prog.id')
 	cannot_start "$program"
 	doctor mode

@@ -146,7 +146,8 @@ bad_file() {
 
 @test "a busy device is named, its program stays, and the other device gets none" {
 	fulmar object >other.o
-	ip -n "$namespace" link set outer xdp obj other.o sec xdp.frags
+	# shellcheck disable=SC2154 # helpers.bash sets it.
+	inside "${own_bpffs[@]}" ip link set outer xdp obj other.o sec xdp.frags
 	read -r _ program < <(attached)
 	cannot_run "outer already runs the XDP program with id $program*bpftool prog show id $program"
 }

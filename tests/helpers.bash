@@ -54,6 +54,11 @@ eventually() {
 # shellcheck disable=SC2016
 ahead=(setsid sh -c '[ ! -e /proc/self/autogroup ] || echo -10 >/proc/self/autogroup; exec "$@"' -)
 
+# Goes before an `ip` that loads an object. Without a BPF file system at the usual place, it would write into any that it
+# finds, such as another suite's, or mount one on the machine.
+# shellcheck disable=SC2016,SC2034
+own_bpffs=(unshare --mount sh -c 'mount -t bpf bpf /sys/fs/bpf && exec "$@"' -)
+
 # on NODE COMMAND...
 on() { fulmar lab exec "$@"; }
 

@@ -163,8 +163,8 @@ refused() {
 	edit_topology core1 "$link3.underlay.local = \"10.1.3.1:50003\""
 	refused '10.1.3.1:50003*in use'
 
-	# Without a bpffs at the usual place, ip would mount one in the machine's own mount namespace.
-	on core1 unshare --mount sh -c 'mount -t bpf bpf /sys/fs/bpf && exec "$@"' sh \
+	# shellcheck disable=SC2154 # helpers.bash sets it.
+	on core1 "${own_bpffs[@]}" \
 		ip link set dev ext3 xdpdrv object "$BATS_TEST_DIRNAME/../build/fulmar.bpf.o" section xdp.frags
 	restore_files whole
 	refused 'ext3*XDP program'
