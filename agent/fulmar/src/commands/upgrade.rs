@@ -14,13 +14,13 @@ use serde_json::json;
 
 use crate::config::{Config, ConfigArg};
 use crate::daemon::Instance;
+use crate::daemon::control::ANSWER_LIMIT;
 use crate::daemon::upgrade::Agent;
 use crate::output;
 
 /// For a rehearsal, a start that fails, and the old program's start.
 const PATIENCE: Duration = Duration::from_secs(300);
 const PAUSE: Duration = Duration::from_millis(50);
-const STATUS_LIMIT: u64 = 64 << 20;
 
 /// Have a running agent change to the binary that was installed over its own, or else go on as it is
 #[derive(clap::Args)]
@@ -97,7 +97,7 @@ fn ask(instance: &Instance) -> anyhow::Result<(Pid, Agent)> {
     let pid = Pid::from_raw(getsockopt(&socket, sockopt::PeerCredentials)?.pid());
     socket.set_read_timeout(Some(PATIENCE))?;
     let sent = socket.write_all(b"status\n").map_err(serde_json::Error::io);
-    let report = sent.and_then(|()| serde_json::from_reader(BufReader::new(socket.take(STATUS_LIMIT))));
+    let report = sent.and_then(|()| serde_json::from_reader(BufReader::new(socket.take(ANSWER_LIMIT))));
     let Report { agent } = report.context("the agent did not answer")?;
     Ok((pid, agent.with_context(|| format!("the agent of {instance} is too old for this; restart it instead"))?))
 }

@@ -210,8 +210,8 @@ impl Scout<'_> {
     /// Of the subscriptions in the last view it reads `only` these again, or else all.
     async fn look(&self, only: Option<&HashSet<[u8; 32]>>) -> Result<View, Error> {
         let (config, old) = (&self.role.config, self.view.as_deref());
-        // The profile lists every subscription that there ever was, which a restart has no time to read.
         let is_stale = |id: &Address| only.is_none_or(|named| named.contains(id.as_bytes()));
+        // The profile lists every subscription that there ever was, which a restart has no time to read.
         let (seen, ids) = match old {
             Some(view) => {
                 (view.profile.subscriptions.size, view.subscriptions.iter().map(|it| it.id).filter(is_stale).collect())

@@ -30,7 +30,8 @@ use super::{Instance, Report, reload};
 const STATUS_REQUEST: &str = "status\n";
 const RELOAD_REQUEST: &str = "reload\n";
 const REQUEST_LIMIT: u64 = 4096;
-const ANSWER_LIMIT: u64 = 64 << 20;
+/// How much of an answer a client reads.
+pub const ANSWER_LIMIT: u64 = 64 << 20;
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 /// A reload may have to resolve host names.
 const RELOAD_PATIENCE: Duration = Duration::from_secs(60);
