@@ -9,10 +9,10 @@ mod master;
 pub mod pki;
 mod ring;
 mod schedule;
-mod tables;
+mod settings;
 pub mod trc;
 
 pub use master::{KeyError, MasterKeys, load_master_key};
 pub use ring::KeyRecord;
 pub use schedule::{PeriodError, ReservationSecrets, SecretSchedule};
-pub use tables::{TooManyTables, check_tables};
+pub use settings::{TomlError, from_toml};

@@ -112,12 +112,8 @@ impl Topology {
 
     /// The same, from the file's text.
     pub fn from_toml(text: &str) -> Result<Self, TopologyError> {
-        fulmar_keys::check_tables(text).map_err(|error| TopologyError::Invalid(error.to_string()))?;
-        // The library's own report quotes the line, which would print a key file given here by mistake.
-        let written: Written = toml::from_str(text).map_err(|error| {
-            let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-            TopologyError::Invalid(format!("line {line}: {}", error.message()))
-        })?;
+        let written: Written =
+            fulmar_keys::from_toml(text).map_err(|error| TopologyError::Invalid(error.to_string()))?;
         let mut topology = Self { serial: written.serial, relays: BTreeMap::new(), links: BTreeMap::new() };
         for (name, WrittenRelay { number, key, addresses }) in written.relays {
             require(!topology.relays.contains_key(&number), || format!("relay {name:?} has the number of another"))?;

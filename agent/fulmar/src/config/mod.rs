@@ -15,7 +15,7 @@ mod witness;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use fulmar_keys::file::read_text;
 use fulmar_keys::{MasterKeys, SecretSchedule};
 use fulmar_router::topology::{RouterView, Topology};
@@ -52,18 +52,7 @@ impl Config {
     }
 
     fn parse(text: &str) -> anyhow::Result<Self> {
-        fulmar_keys::check_tables(text)?;
-        // The TOML library's own report quotes the line, which would print a key file given here by mistake.
-        let line =
-            |error: &toml::de::Error| error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-        let document = match toml::Deserializer::parse(text) {
-            Ok(document) => document,
-            Err(error) => bail!("line {}: this is not TOML: {}", line(&error), error.message()),
-        };
-        let config: Self = match serde_path_to_error::deserialize(document) {
-            Ok(config) => config,
-            Err(error) => bail!("line {}: {}: {}", line(error.inner()), error.path(), error.inner().message()),
-        };
+        let config: Self = fulmar_keys::from_toml(text)?;
         config.validate()?;
         Ok(config)
     }

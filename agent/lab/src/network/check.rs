@@ -26,11 +26,7 @@ pub enum Problem {
     #[error(transparent)]
     Unreadable(#[from] io::Error),
     #[error(transparent)]
-    Syntax(#[from] toml::de::Error),
-    #[error(transparent)]
-    Tables(#[from] fulmar_keys::TooManyTables),
-    #[error("line {line}: {message}")]
-    NotToml { line: usize, message: String },
+    Toml(#[from] fulmar_keys::TomlError),
     #[error("it has no version: start it with `version = 1`")]
     NoVersion,
     #[error("version {0} is unknown: this fulmar reads version 1")]

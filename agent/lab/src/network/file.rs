@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::num::NonZeroU16;
 
+use fulmar_keys::from_toml;
 use fulmar_wire::{Bandwidth, IsdAs, LinkType};
 use ipnet::IpNet;
 use serde::Deserialize;
@@ -117,14 +118,8 @@ impl File {
         struct Versioned {
             version: Option<i64>,
         }
-        fulmar_keys::check_tables(text)?;
-        // The library's own report quotes the line, which would print a key file given here by mistake.
-        let versioned = toml::from_str::<Versioned>(text).map_err(|error| Problem::NotToml {
-            line: error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1),
-            message: error.message().to_owned(),
-        })?;
-        match versioned.version {
-            Some(VERSION) => Ok(toml::from_str(text)?),
+        match from_toml::<Versioned>(text)?.version {
+            Some(VERSION) => Ok(from_toml(text)?),
             Some(other) => Err(Problem::UnknownVersion(other)),
             None => Err(Problem::NoVersion),
         }

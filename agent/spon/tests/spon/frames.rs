@@ -83,7 +83,7 @@ fn each_fault_of_a_topology_is_named() {
         ("number = 2", "number = 1", "has the number of another"),
         ("number = 2", "number = 64", "from 1 to 63"),
         (&two, &one[..], "another has its name or its key"),
-        (&two, "beef", "line 8: it is not a public key"),
+        (&two, "beef", "line 8: relays.r2.key: it is not a public key"),
         ("'r2', 'r1'", "'r2', 'r3'", "\"r3\", which is no relay"),
         ("'r2', 'r1'", "'r2', 'r2'", "it must join two relays"),
         ("10.0.0.2", "[2001:db8::2]", "only IPv4"),
