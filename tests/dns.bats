@@ -113,6 +113,12 @@ capture() {
 	[[ $output == *'Truncated, retrying in TCP'*'ANSWER: '[1-9]* ]]
 }
 
+@test "one address holds only 32 connections" {
+	[[ $(seated outsider "$(ip4 server):53" 40) == 32 ]]
+	counted server stream_refused '== 8'
+	eventually resolves outsider "$(ip4 server)" +tcp
+}
+
 @test "a server without the proxy ignores the option, and its answer counts only by choice" {
 	resolves client $lenient
 	run -0 at client dig +noedns "@$lenient" www.example.org

@@ -258,3 +258,13 @@ start_nsd() {
 
 # resolves NODE ADDRESS [DIG OPTION]...: one query, with no second try, gets the right answer.
 resolves() { [[ $(at "$1" dig +short +tries=1 +timeout="${wait:-2}" "@$2" "${@:3}" www.example.org) == 192.0.2.80 ]]; }
+
+# seated NODE HOST:PORT COUNT: prints how many of that many connections are open once the listener has hung up on the last.
+seated() {
+	# shellcheck disable=SC2016
+	at "$1" prlimit --nofile=1024 timeout 1m bash -c 'for ((n = 0; n < $1; n++)); do
+			exec {last}<>"/dev/tcp/${0/://}" && all+=("$last")
+		done
+		read -r _ <&"$last"
+		for each in "${all[@]}"; do read -t 0 -u "$each" || echo; done | wc -l' "${@:2}"
+}

@@ -207,6 +207,19 @@ posted() {
 	stop client
 }
 
+@test "an agent's answer" {
+	start client client fulmar run --config client.toml
+	eventually agent_status client
+	socket=$(echo client.run/*.sock)
+	rm "$socket"
+	printf '%s\n' 'read -r _ && printf {\" && exec tr "\0" a </dev/zero' >endless
+	start client endless socat "UNIX-LISTEN:$socket,fork" 'EXEC:bash endless'
+	eventually socat -u /dev/null "UNIX-CONNECT:$socket"
+	for command in status upgrade; do refused "answer is past the limit of $((64 * MiB)) bytes" $command --config client.toml; done
+	stop endless
+	stop client
+}
+
 @test "a key server's port" {
 	sed -i "/^\[agent\]/a runtime_dir = '$PWD/run'" server/fulmar.toml
 	start client server "${capped[@]}" fulmar run --config server/fulmar.toml
@@ -223,6 +236,8 @@ posted() {
 	eventually at client fulmar account fund --keystore keystore
 	cut_off TCP:127.0.0.1:9000 'POST /v2/gas HTTP/1.1\r\nLong: '
 	[[ $(posted 127.0.0.1:9000/v2/gas $((2 * MiB + 1)) --header 'Content-Type: application/json') == 413 ]]
+	[[ $(seated client 127.0.0.1:9000 970) == 960 ]]
+	eventually at client fulmar account show --keystore keystore
 	printf '\0\xff\xff\xff\xff' >message
 	at client curl --noproxy '*' --silent --max-time 60 --include --http2-prior-knowledge --data-binary @message \
 		--header 'Content-Type: application/grpc' 127.0.0.1:9000/sui.rpc.v2.LedgerService/GetObject >answer

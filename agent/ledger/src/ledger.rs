@@ -9,7 +9,6 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use sui_sdk_types::Address;
 use tokio::sync::oneshot;
-use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
 
 use crate::runtime::Package;
@@ -141,7 +140,7 @@ impl Ledger {
             let _context = runtime.enter();
             tokio::net::TcpListener::from_std(listener).map_err(Error::Start)?
         };
-        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let incoming = crate::listener::accept(listener);
         let (stop, stopped) = oneshot::channel();
         let routes = rpc::routes(&node);
         let serve = async move {

@@ -12,6 +12,7 @@ mod execution;
 pub mod gas;
 mod ledger;
 pub mod limits;
+mod listener;
 pub mod model;
 mod rpc;
 pub mod runtime;

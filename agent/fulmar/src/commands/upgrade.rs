@@ -1,7 +1,6 @@
 //! `fulmar upgrade`. The agent is of another version, so this reads no more of its status than it must.
 
-use std::io::{self, BufReader, Read, Write};
-use std::os::unix::net::UnixStream;
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -13,9 +12,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::config::{Config, ConfigArg};
-use crate::daemon::Instance;
-use crate::daemon::control::ANSWER_LIMIT;
 use crate::daemon::upgrade::Agent;
+use crate::daemon::{Instance, control};
 use crate::output;
 
 /// For a rehearsal, a start that fails, and the old program's start.
@@ -87,17 +85,8 @@ fn ask(instance: &Instance) -> anyhow::Result<(Pid, Agent)> {
         agent: Option<Agent>,
     }
 
-    let path = instance.control_socket();
-    let mut socket = match UnixStream::connect(&path) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
-            bail!("the agent of {instance} is not running in this network namespace as this user; just start it")
-        }
-        socket => socket.with_context(|| format!("cannot reach the agent at {}", path.display()))?,
-    };
+    let socket = control::connect(instance)?;
     let pid = Pid::from_raw(getsockopt(&socket, sockopt::PeerCredentials)?.pid());
-    socket.set_read_timeout(Some(PATIENCE))?;
-    let sent = socket.write_all(b"status\n").map_err(serde_json::Error::io);
-    let report = sent.and_then(|()| serde_json::from_reader(BufReader::new(socket.take(ANSWER_LIMIT))));
-    let Report { agent } = report.context("the agent did not answer")?;
+    let Report { agent } = control::status_of(&socket, PATIENCE)?;
     Ok((pid, agent.with_context(|| format!("the agent of {instance} is too old for this; restart it instead"))?))
 }

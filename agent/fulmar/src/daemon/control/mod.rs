@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
@@ -31,7 +31,7 @@ const STATUS_REQUEST: &str = "status\n";
 const RELOAD_REQUEST: &str = "reload\n";
 const REQUEST_LIMIT: u64 = 4096;
 /// How much of an answer a client reads.
-pub const ANSWER_LIMIT: u64 = 64 << 20;
+const ANSWER_LIMIT: u64 = 64 << 20;
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 /// A reload may have to resolve host names.
 const RELOAD_PATIENCE: Duration = Duration::from_secs(60);
@@ -120,7 +120,8 @@ fn watch(client: &BlockingStream, request: &str, status: &Report, router: Option
     }
 }
 
-fn connect(instance: &Instance) -> anyhow::Result<BlockingStream> {
+/// Reaches a running agent.
+pub fn connect(instance: &Instance) -> anyhow::Result<BlockingStream> {
     let path = instance.control_socket();
     match BlockingStream::connect(&path) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
@@ -132,18 +133,24 @@ fn connect(instance: &Instance) -> anyhow::Result<BlockingStream> {
 
 /// Asks a running agent for its status.
 pub fn request_status(instance: &Instance) -> anyhow::Result<Report> {
-    ask(instance, STATUS_REQUEST, PATIENCE)
+    status_of(&connect(instance)?, PATIENCE)
+}
+
+/// As much of an agent's status as `T` holds.
+pub fn status_of<T: DeserializeOwned>(agent: &BlockingStream, patience: Duration) -> anyhow::Result<T> {
+    ask(agent, STATUS_REQUEST, patience)
 }
 
 /// Has a running agent reload, and waits until it has.
 pub fn request_reload(instance: &Instance) -> anyhow::Result<reload::Outcome> {
-    ask(instance, RELOAD_REQUEST, RELOAD_PATIENCE)
+    ask(&connect(instance)?, RELOAD_REQUEST, RELOAD_PATIENCE)
 }
 
-fn ask<T: DeserializeOwned>(instance: &Instance, request: &str, patience: Duration) -> anyhow::Result<T> {
-    let mut agent = connect(instance)?;
+fn ask<T: DeserializeOwned>(mut agent: &BlockingStream, request: &str, patience: Duration) -> anyhow::Result<T> {
     agent.set_read_timeout(Some(patience))?;
     let sent = agent.write_all(request.as_bytes()).map_err(serde_json::Error::io);
-    let answer = io::BufReader::new(agent.take(ANSWER_LIMIT));
-    sent.and_then(|()| serde_json::from_reader(answer)).context("the agent did not answer")
+    let mut rest = agent.take(ANSWER_LIMIT);
+    let answer = sent.and_then(|()| serde_json::from_reader(io::BufReader::new(&mut rest)));
+    ensure!(answer.is_ok() || rest.limit() > 0, "the agent's answer is past the limit of {ANSWER_LIMIT} bytes");
+    answer.context("the agent did not answer")
 }
