@@ -240,7 +240,7 @@ sizes_arrive() {
 	counts client sent_no_key 1 answered client server $open --from 192.0.2.7
 	counts client sent_no_key 1 withheld client server $strict --from 192.0.2.7
 	counts client dropped_no_key 1 withheld client server $never_unsigned --from 192.0.2.7
-	status_is client '.signer.ases.AS64496 | .missing == 1 and (.problem | startswith("192.0.2.7"))'
+	eventually status_is client '.signer.ases.AS64496 | .missing == 1 and (.problem | startswith("192.0.2.7"))'
 }
 
 @test "a reload takes up new destinations, and detaching leaves nothing behind" {
