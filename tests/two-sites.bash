@@ -119,7 +119,7 @@ install_bundles() {
 
 # start_fulmar BOX: as the unit does.
 start_fulmar() {
-	start_at "$1" "$1.log" sh -c "echo \$\$ >/run/main.pid; exec fulmar run"
+	start_at "$1" "$1.log" "${ahead[@]}" sh -c "echo \$\$ >/run/main.pid; exec fulmar run"
 	disown
 	eventually at "$1" fulmar status
 }
@@ -156,7 +156,7 @@ sites_up() {
 
 # iperf_server MACHINE PORT: for one client.
 iperf_server() {
-	start_at "$1" "$1.log" iperf3 --server --one-off --port "$2"
+	start_at "$1" "$1.log" "${ahead[@]}" iperf3 --server --one-off --port "$2"
 	disown
 	eventually at "$1" sh -c "ss --no-header --tcp --listening 'sport = $2' | grep -q ."
 }
@@ -172,41 +172,48 @@ start_calls() {
 	local before
 	iperf_server phone $voice_port
 	before=$(received phone eth0 packets)
-	at pbx nice -n -10 iperf3 --client 192.168.20.2 --port $voice_port --udp --length 172 --bitrate 688k --time "$1" \
+	at pbx "${ahead[@]}" iperf3 --client 192.168.20.2 --port $voice_port --udp --length 172 --bitrate 688k --time "$1" \
 		--json >calls.json 3>&- &
 	calls=$!
 	eventually has_received phone eth0 packets $((before + 50))
 }
 
-# The time, the bytes that desk has offered, and those that the link has carried with Ethernet's overhead.
-meter_reading() {
-	local offered carried
-	offered=$(at office ip -json -statistics link show dev desk)
-	carried=$(at branch ip -json -statistics link show dev wan)
-	jq --slurp "map(.[0].stats64.rx) | [$(date +%s.%N), .[0].bytes, .[1].bytes + 24 * .[1].packets]" <<<"$offered$carried"
+# meter SECONDS: two readings, that far apart, of the time, the bytes that desk has offered, and those that the link has
+# carried with Ethernet's overhead. It goes first on a busy machine, or the three would be of different moments.
+meter() {
+	# shellcheck disable=SC2016
+	local counters='FNR == 1 { box++ } box == 1 && $1 == "desk:" { offered = $2 } box == 2 && $1 == "wan:" { carried = $2 + 24 * $3 }
+		END { printf "[%s, %.0f, %.0f]\n", now, offered, carried }'
+	# shellcheck disable=SC2016
+	"${ahead[@]}" bash -c 'for pause in 0 "$0"; do sleep "$pause" && awk -v now="$(date +%s.%N)" "$@"; done' "$1" \
+		"$counters" "/proc/${machines[office]}/net/dev" "/proc/${machines[branch]}/net/dev"
 }
 
 # Four flows and their control connection.
 tcp_has_begun() { (($(at server ss --no-header --tcp 'sport = 5201' | wc -l) == 5)); }
 
-# congest SECONDS: fills the link from desk to server with plain TCP and UDP. Writes congestion.json, with the `load`
-# that was offered and the link's `fill`, both as multiples of its rate.
+# start_flood COMMAND...: at desk, for a minute at most.
+start_flood() {
+	# shellcheck disable=SC2016
+	start_at desk desk.log "${ahead[@]}" sh -c 'echo $$ >>/run/floods && exec timeout 1m "$@"' - "$@"
+	floods+=($!)
+}
+
+# congest SECONDS: fills the link from desk to server with plain TCP and UDP, and keeps it so for that long. Writes
+# congestion.json, with the `load` that was offered and the link's `fill`, both as multiples of its rate.
 congest() {
-	local before flood_start floods=()
+	local flood_start floods=()
 	iperf_server server 5201
 	flood_start=$(received office desk packets)
 	at desk tc qdisc add dev eth0 root tbf rate "$((6 * $(link_rate)))bit" burst 64k limit 10m
-	# The client could not report across the full link, so it is ended instead.
-	start_at desk desk.log timeout -s KILL "$1" iperf3 --client 10.2.0.2 --port 5201 --parallel 4 --time 60
-	floods+=($!)
+	start_flood iperf3 --client 10.2.0.2 --port 5201 --parallel 4 --time 60
 	eventually tcp_has_begun
 	# Not iperf3, which opens a UDP flow with one datagram and never repeats it.
-	start_at desk desk.log nice -n -10 timeout -s KILL "$1" socat -u -b 300 /dev/zero UDP-SENDTO:10.2.0.2:9
-	floods+=($!)
+	start_flood socat -u -b 300 /dev/zero UDP-SENDTO:10.2.0.2:9
 	eventually has_received office desk packets $((flood_start + 2000))
-	before=$(meter_reading)
-	sleep $(($1 - 2))
-	meter_reading | jq --argjson before "$before" --argjson rate "$(link_rate)" '((.[0] - $before[0]) * $rate / 8) as $room
-		| {load: ((.[1] - $before[1]) / $room), fill: ((.[2] - $before[2]) / $room)}' >congestion.json
+	meter "$1" >readings.json
+	at desk xargs --arg-file /run/floods kill
 	wait "${floods[@]}" || true
+	jq --slurp --argjson rate "$(link_rate)" 'transpose | map(.[1] - .[0]) | (.[0] * $rate / 8) as $room
+		| {load: (.[1] / $room), fill: (.[2] / $room)}' readings.json >congestion.json
 }

@@ -12,7 +12,7 @@ teardown() { sites_teardown; }
 # The calls begin before the congestion and end after it, so that iperf3 can exchange its reports.
 calls_through_congestion() {
 	start_calls 7
-	congest 6
+	congest 4
 	wait "$calls"
 	holds congestion.json '.load > 3 and .fill > 0.8'
 	holds calls.json '.end.sum.packets > 3000'
