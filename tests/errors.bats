@@ -188,6 +188,7 @@ bad_file() {
 
 @test "a second agent and detach are refused while the first runs" {
 	refused 1 'router "br" is not running' fulmar status --config br.toml
+	refused 1 'start it with' fulmar upgrade --config br.toml
 	start_agent
 	cannot_run 'router "br" is running here; stop it first'
 	refused 1 'router "br" is running here; stop it first' fulmar detach --config br.toml

@@ -125,7 +125,10 @@ pub fn connect(instance: &Instance) -> anyhow::Result<BlockingStream> {
     let path = instance.control_socket();
     match BlockingStream::connect(&path) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
-            bail!("the agent of {instance} is not running in this network namespace as this user")
+            bail!(
+                "the agent of {instance} is not running in this network namespace as this user; \
+                 start it with `fulmar run` or its unit"
+            )
         }
         agent => agent.with_context(|| format!("cannot reach the agent at {}", path.display())),
     }
