@@ -63,3 +63,48 @@ pub async fn write(
         streams[lane as usize].write_chunk(framed(&frame).into()).await?;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use quinn::Endpoint;
+
+    use super::*;
+    use crate::frame::Signed;
+    use crate::relay::tls;
+    use crate::{Identity, Node, Topology};
+
+    fn identity(number: u8) -> Identity {
+        Identity::from_secret(&[number; 32])
+    }
+
+    /// Relay 2, whose neighbour is relay 1.
+    fn relay() -> Shared {
+        let member =
+            |n| format!("r{n} = {{ number = {n}, key = '{}', addresses = ['10.0.0.{n}:1'] }}", identity(n).public());
+        let link = "links = [{ ends = ['r1', 'r2'], weight = 1 }]";
+        let topology = Topology::from_toml(&format!("serial = 1\n{link}\n[relays]\n{}\n{}", member(1), member(2)));
+        let topology = Signed::new(topology.unwrap(), &[], &identity(0));
+        let mut node = Node::new(identity(2), 1, identity(0).public(), topology).unwrap();
+        node.link_up(1);
+        Shared { node: node.into(), changed: Default::default(), clock_offset: Default::default() }
+    }
+
+    #[tokio::test]
+    async fn a_length_past_the_limit_ends_the_link_before_its_frame_comes() {
+        let (shared, (client, server)) = (relay(), tls::configs(&identity(1)).unwrap());
+        let endpoint = Endpoint::server(server, ([127, 0, 0, 1], 0).into()).unwrap();
+        let dialled = endpoint.connect_with(client, endpoint.local_addr().unwrap(), "relay").unwrap();
+        let (near, far) = tokio::try_join!(dialled, async { endpoint.accept().await.unwrap().await }).unwrap();
+
+        let mut stream = near.open_uni().await.unwrap();
+        stream.write_all(&framed(&vec![0; MAX_FRAME])).await.unwrap();
+        stream.write_all(&(MAX_FRAME as u32 + 1).to_be_bytes()).await.unwrap();
+        let ended = tokio::time::timeout(Duration::from_secs(20), read(&shared, 1, &far)).await;
+
+        assert_eq!(ended.expect("it waits for the frame").unwrap_err().to_string(), "it sent a frame over the limit");
+        let refused = shared.node.borrow().counts().refused.clone();
+        assert_eq!((refused[&Refusal::Malformed], refused[&Refusal::Oversized]), (1, 1));
+    }
+}
