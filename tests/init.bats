@@ -154,3 +154,13 @@ one_router=(--router --isd-as 1-ff00:0:1 --out router
 	fulmar check --config router/fulmar.toml --json | holds /dev/stdin '.id == "other"'
 	[[ $(cat router/keys/master0.key) == "$key" ]]
 }
+
+@test "a lab's market is left out, and init says so" {
+	run -0 init
+	[[ $output != *"leave out"* ]]
+	before=$(snapshot bundles)
+	printf '\n[market]\nledger = "office"\n' >>network.toml
+	run -0 init
+	[[ $output == *"leave out [market]"* ]]
+	diff <(echo "$before") <(snapshot bundles)
+}

@@ -51,6 +51,12 @@ pub fn run(Args { network, out, json, flags }: Args) -> anyhow::Result<()> {
         check(&config, &format!("{}: the settings or rules for {host} are wrong", in_file()))?;
     }
     let (bundles, reserved) = drafts.commit()?;
+    if plan.network().market().is_some() {
+        eprintln!(
+            "The bundles leave out [market] and any [glwp], which only a lab uses. On real machines, set up the chain, \
+             issuers, key servers and GLWP in `settings`."
+        );
+    }
     if json {
         output::json(&serde_json::json!({"bundles": bundles, "reservations": reserved}))
     } else {
