@@ -154,7 +154,7 @@ in_flight() { compgen -G "$keystore.journal/*/*/in-flight.json"; }
 	mkdir bin
 	cat >bin/sui <<-'END'
 		#!/bin/sh
-		if [ "$2" = publish ]; then echo "$*" >asked && cat answer; else echo "$2"; fi
+		case $2 in *publish) echo "$*" >asked && cat answer ;; *) echo "$2" ;; esac
 	END
 	chmod +x bin/sui
 	jq --null-input 'def made(id; name; owner): {type: "created", objectId: id, objectType: "0xa::\(name)", owner: owner};
@@ -170,8 +170,8 @@ in_flight() { compgen -G "$keystore.journal/*/*/in-flight.json"; }
 	fulmar check --config chain.toml --json |
 		holds /dev/stdin '.config.chain.hummingbird | [.package, .registry, .desk, .market | .[-1:]] | add == "abcd"'
 	echo '{"objectChanges": [{"type": "published", "packageId": "0xf"}]}' >answer
-	publish signet >>chain.toml
-	[[ $(<asked) == */contracts/signet ]]
+	publish --ephemeral signet >>chain.toml
+	[[ $(<asked) == 'client test-publish --build-env testnet --json '*/contracts/signet ]]
 	fulmar check --config chain.toml --json | holds /dev/stdin '.config.chain.signet.package | endswith("00f")'
 	[[ $(publish | grep '^\[' | xargs) == '[chain.hummingbird] [chain.signet]' ]]
 	echo '{"objectChanges": []}' >answer
