@@ -3,6 +3,7 @@
 //! The SDK's builder wants versions as it goes and is used up by building. A [`Tx`] names objects by id, so that the
 //! wallet can look the versions up while it holds the account's lock, when they cannot change any more.
 
+use fulmar_wire::ClockOffset;
 use serde::Serialize;
 use sui_sdk_types::{
     Address, Argument, Command, Identifier, MakeMoveVector, MergeCoins, MoveCall, SplitCoins, TransferObjects, TypeTag,
@@ -28,6 +29,7 @@ pub struct Tx {
     pub(crate) spends: u64,
     pub(crate) unsimulated: bool,
     pub(crate) send_before_ms: Option<u64>,
+    pub(crate) clock_offset: ClockOffset,
 }
 
 /// A transaction too long for an index is refused before it is signed.
@@ -60,11 +62,12 @@ impl Tx {
         self
     }
 
-    /// Keeps it from being sent, or sent again, once the chain's clock has reached this time. If the node does not
-    /// know it by then, it is [abandoned](crate::Cause::Abandoned). This is for arguments that must not become public
-    /// late, and not for payments. Leave room for a request that is under way.
-    pub fn send_before(&mut self, unix_ms: u64) -> &mut Self {
-        self.send_before_ms = Some(unix_ms);
+    /// Keeps it from being sent, or sent again, once the chain's clock has reached this time, or this machine's with the
+    /// offset: a node that lags shows an old time, yet passes transactions on. If the node does not know it by then, it
+    /// is [abandoned](crate::Cause::Abandoned). This is for arguments that must not become public late, and not for
+    /// payments. Leave room for a request that is under way.
+    pub fn send_before(&mut self, unix_ms: u64, clock_offset: ClockOffset) -> &mut Self {
+        (self.send_before_ms, self.clock_offset) = (Some(unix_ms), clock_offset);
         self
     }
 

@@ -3,8 +3,9 @@
 //! The same bytes run at most once, so sending them again is always safe, and is the only thing ever done. Silence
 //! proves nothing. Neither does a refusal alone: a node also refuses a transaction that ran and that it has forgotten.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use fulmar_wire::UnixTime;
 use tokio::time::{Instant, sleep};
 use tonic::Code;
 
@@ -61,9 +62,9 @@ pub(super) async fn settle(client: &Client, entry: &InFlight) -> Result<Outcome,
 }
 
 async fn inquire(client: &Client, entry: &InFlight) -> Result<Finding, Error> {
-    let InFlight { signed, checkpoint, send_before_ms, .. } = entry;
+    let InFlight { signed, checkpoint, send_before_ms, clock_offset, .. } = entry;
     if let Some(limit) = *send_before_ms
-        && client.now_ms().await? >= limit
+        && client.now_ms().await?.max((UnixTime::from(SystemTime::now()) + *clock_offset).as_millis()) >= limit
     {
         let executed = client.lookup(signed.transaction.digest()).await?;
         return Ok(executed.map_or(Finding::NotRun(Cause::Abandoned), Finding::Ran));

@@ -102,7 +102,8 @@ impl Wallet {
     async fn begin(&self, turn: &Turn, tx: &Tx, note: Option<Note>) -> Result<InFlight, Error> {
         let transaction = self.build(tx).await?;
         let signed = SignedTransaction { signatures: vec![self.account.sign(&transaction)], transaction };
-        let entry = InFlight { signed, checkpoint: turn.head.checkpoint, send_before_ms: tx.send_before_ms, note };
+        let Tx { send_before_ms, clock_offset, .. } = *tx;
+        let entry = InFlight { signed, checkpoint: turn.head.checkpoint, send_before_ms, clock_offset, note };
         let (digest, file) = (entry.signed.transaction.digest(), turn.store.in_flight_path());
         match turn.store.begin(&entry) {
             Ok(()) => Ok(entry),

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fulmar_keys::file::{Access, Existing, FileError, JsonFormat, Problem};
+use fulmar_wire::ClockOffset;
 use serde::{Deserialize, Serialize};
 use sui_sdk_types::{Digest, SignedTransaction};
 use tokio::time::{Instant, sleep};
@@ -35,6 +36,9 @@ pub(super) struct InFlight {
     /// The chain's height before it was signed.
     pub checkpoint: u64,
     pub send_before_ms: Option<u64>,
+    /// The sender's, by which `send_before_ms` is also judged.
+    #[serde(default)]
+    pub clock_offset: ClockOffset,
     pub note: Option<Note>,
 }
 

@@ -1,12 +1,13 @@
 //! A payment is made once, whatever is lost.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use fulmar_chain::hummingbird::Deployment;
 use fulmar_chain::testing::Cut;
 use fulmar_chain::{Cause, Coin, Config, Error, Mist, StructTag, Tx};
 use fulmar_ledger::Options;
+use fulmar_wire::{ClockOffset, UnixTime};
 use futures_util::future::join_all;
 
 use crate::{PAYEE, SUI, World, payment};
@@ -110,13 +111,28 @@ async fn a_transaction_whose_gas_was_spent_elsewhere_is_refused_for_good() {
     assert_eq!(world.paid().await, 12);
 }
 
+fn in_an_hour() -> u64 {
+    UnixTime::from(SystemTime::now()).as_millis() + 3_600_000
+}
+
+#[tokio::test]
+async fn the_senders_own_clock_ends_a_transactions_time_where_the_nodes_stands_still() {
+    for (offset, paid) in [("0s", SUI), ("2h", 0)] {
+        let world = World::with(Options { time: fulmar_ledger::Time::Manual(1000), ..Options::default() }).await;
+        let outcome = world.wallet().send(payment(SUI).send_before(in_an_hour(), offset.parse().unwrap())).await;
+        assert_eq!(matches!(outcome, Err(Error::Failed(failure)) if failure.cause == Cause::Abandoned), paid == 0);
+        assert_eq!(world.paid().await, paid);
+    }
+}
+
 #[tokio::test]
 async fn a_transaction_is_not_sent_again_after_its_time() {
     for (cut, paid) in [(Cut::Request, 0), (Cut::Answer, SUI)] {
         let world = World::with(Options { time: fulmar_ledger::Time::Manual(1000), ..Options::default() }).await;
+        let (limit, mut tx) = (in_an_hour(), payment(SUI));
         world.proxy.fail(cut);
-        world.kill_at_cut(world.wallet().journal("desk").send(payment(SUI).send_before(2000), ())).await;
-        world.ledger.set_time(2000).unwrap();
+        world.kill_at_cut(world.wallet().journal("desk").send(tx.send_before(limit, ClockOffset::default()), ())).await;
+        world.ledger.set_time(limit).unwrap();
         let sent = world.proxy.transactions();
         let outcome = world.wallet().journal::<()>("desk").recover().await.unwrap().remove(0).outcome;
         assert_eq!(outcome.err().map(|failure| failure.cause), (paid == 0).then_some(Cause::Abandoned));

@@ -21,6 +21,8 @@ const LEAST_MARGIN_MS: u64 = 1000;
 enum Refusal {
     #[error("it is too close to its deadline")]
     Late,
+    #[error("it is too close to its deadline by this machine's clock: the node lags, or the clock is ahead")]
+    Lagging,
     #[error("the routers' bandwidth encoding or secret period no longer allows its terms")]
     Terms,
     #[error("the store has no record of issuing its assets")]
@@ -130,14 +132,14 @@ impl Seller {
     ) -> Result<Result<(), SellError>, SellError> {
         let now_ms = self.client().now_ms().await?;
         let answers = self.prepare(site, batch, now_ms)?;
-        match self.deliver(cap, &answers).await {
+        match self.deliver(site, cap, &answers).await {
             Err(Error::Failed(_)) if answers.len() > 1 => {}
             Err(error @ Error::Failed(_)) => return Ok(Err(error.into())),
             outcome => return Ok(Ok(outcome?)),
         }
         let mut outcome = Ok(());
         for answer in answers.chunks(1) {
-            match self.deliver(cap, answer).await {
+            match self.deliver(site, cap, answer).await {
                 Err(error @ Error::Failed(_)) => outcome = Err(error.into()),
                 other => other?,
             }
@@ -150,6 +152,9 @@ impl Seller {
             let assign = |(number, request): &(u64, Request)| {
                 if now_ms >= cutoff_ms(request) {
                     return Err(Refusal::Late);
+                }
+                if site.now().as_millis() >= cutoff_ms(request) {
+                    return Err(Refusal::Lagging);
                 }
                 // A refused request must take no ResID: its assets come back, and could take another and another.
                 check_key(&request.public_key).map_err(Refusal::Seal)?;
@@ -187,11 +192,11 @@ impl Seller {
         Ok(answers)
     }
 
-    async fn deliver(&self, cap: Address, answers: &[Answer]) -> Result<(), Error> {
+    async fn deliver(&self, site: &Site, cap: Address, answers: &[Answer]) -> Result<(), Error> {
         let Some(cutoff_ms) = answers.iter().map(|answer| answer.cutoff_ms).min() else { return Ok(()) };
         let mut tx = Tx::new();
         answers.iter().for_each(|answer| self.deployment.calls(&mut tx).deliver(cap, answer.number, &answer.sealed));
-        tx.send_before(cutoff_ms);
+        tx.send_before(cutoff_ms, site.clock_offset);
         self.wallet.send(&tx).await?;
         self.report(|status| status.delivered += answers.len() as u64);
         tracing::info!(requests = answers.len(), "delivered");

@@ -61,6 +61,22 @@ async fn no_key_is_sent_close_to_the_deadline_even_if_it_was_signed_before_a_cra
     }
 }
 
+/// The node shows the second of the request. An issuer that knows no better publishes the key, whatever the true time.
+#[tokio::test]
+async fn no_key_is_sent_late_through_a_node_that_lags() {
+    for (own_time, sent) in [(START - 3600, 1), (START + 23, 0)] {
+        let mut world = World::new().await;
+        world.stock().await;
+        world.request(slice(0, 100, 1024)).await;
+        world.site.clock_offset = clock_at(own_time);
+        let proxy = Proxy::start(world.ledger.address()).await.unwrap();
+        let (mut seller, shop) = world.seller_at(&proxy.url());
+        seller.answer().await.unwrap();
+        assert_eq!((proxy.transactions().len(), world.delivered().await.len()), (sent, sent));
+        assert_eq!(shop.status().refused, u64::from(sent == 0));
+    }
+}
+
 #[tokio::test]
 async fn an_event_wakes_the_role_long_before_it_would_poll() {
     let mut world = World::new().await;

@@ -44,6 +44,12 @@ pub fn slice(start: u64, end: u64, bandwidth: u64) -> Slice {
     Slice { start: START + start, end: START + end, bandwidth }
 }
 
+/// Makes the agent's clock show this Unix time now.
+pub fn clock_at(second: u64) -> ClockOffset {
+    let ahead = UnixTime::from_secs(second).as_nanos().wrapping_sub(UnixTime::from(SystemTime::now()).as_nanos());
+    ClockOffset::from_nanos(ahead.cast_signed())
+}
+
 fn wallet(url: &str, seed: u8, folder: &TempDir) -> Wallet {
     let client = fulmar_chain::Config::at(url).client().unwrap();
     Wallet::new(client, Account::from_seed([seed; 32]), &folder.path().join("journal"))
@@ -60,7 +66,6 @@ impl World {
         let authority = Authority::new([7; 32], AS, ALWAYS);
         authority.issue(AS, ALWAYS).install(folder.path()).unwrap();
         MasterKeys::generate().unwrap().write(folder.path()).unwrap();
-        let ahead = UnixTime::from_secs(START).as_nanos().wrapping_sub(UnixTime::from(SystemTime::now()).as_nanos());
         let lot = Duration::from_secs(LOT);
         let site = Site {
             isd_as: AS,
@@ -70,7 +75,8 @@ impl World {
             schedule: SecretSchedule::new(Some(Duration::from_secs(60))).unwrap(),
             config_dir: folder.path().into(),
             state_dir: folder.path().join("state"),
-            clock_offset: ClockOffset::from_nanos(ahead.cast_signed()),
+            // Behind the ledger's, so that no deadline passes while a test is slow.
+            clock_offset: clock_at(START - 3600),
         };
         let customer = wallet(&ledger.url(), 1, &folder);
         let world = Self { ledger, authority, site, customer, key: DeliveryKey::generate(), folder };
