@@ -53,8 +53,8 @@ pub fn run(Args { network, out, json, flags }: Args) -> anyhow::Result<()> {
     let (bundles, reserved) = drafts.commit()?;
     if plan.network().market().is_some() {
         eprintln!(
-            "The bundles leave out [market] and any [glwp], which only a lab uses. On real machines, set up the chain, \
-             issuers, key servers and GLWP in `settings`."
+            "The bundles leave out [market] and any [glwp], which only a lab uses. For real machines, see \
+             two-sites-buying.md and glwp.md in the manual."
         );
     }
     if json {
