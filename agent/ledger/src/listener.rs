@@ -4,6 +4,7 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
@@ -13,6 +14,8 @@ use tonic::transport::server::{Connected, TcpIncoming};
 
 /// With the store's files, they fit the usual limit of 1,024 descriptors.
 const MAX_CONNECTIONS: usize = 960;
+/// After this much silence the kernel probes a peer, so that one that has vanished gives up its seat.
+const PROBE_AFTER: Duration = Duration::from_secs(60);
 
 /// A connection, which gives its seat back when it is dropped.
 pub struct Seated {
@@ -23,7 +26,7 @@ pub struct Seated {
 /// The connections that find a seat. The others are closed at once.
 pub fn accept(listener: TcpListener) -> impl Stream<Item = io::Result<Seated>> {
     let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    TcpIncoming::from(listener).with_nodelay(Some(true)).filter_map(move |accepted| {
+    TcpIncoming::from(listener).with_nodelay(Some(true)).with_keepalive(Some(PROBE_AFTER)).filter_map(move |accepted| {
         let seat = Arc::clone(&seats).try_acquire_owned().ok()?;
         Some(accepted.map(|stream| Seated { stream, _seat: seat }))
     })
