@@ -117,7 +117,7 @@ install_bundles() {
 	unset -f rsync
 }
 
-# start_fulmar BOX: as the unit does.
+# start_fulmar BOX: as the unit does, but ahead of the other suites.
 start_fulmar() {
 	start_at "$1" "$1.log" "${ahead[@]}" sh -c "echo \$\$ >/run/main.pid; exec fulmar run"
 	disown
@@ -172,8 +172,8 @@ start_calls() {
 	local before
 	iperf_server phone $voice_port
 	before=$(received phone eth0 packets)
-	at pbx "${ahead[@]}" iperf3 --client 192.168.20.2 --port $voice_port --udp --length 172 --bitrate 688k --time "$1" \
-		--json >calls.json 3>&- &
+	at pbx "${ahead[@]}" nice -n -10 iperf3 --client 192.168.20.2 --port $voice_port --udp --length 172 --bitrate 688k \
+		--time "$1" --json >calls.json 3>&- &
 	calls=$!
 	eventually has_received phone eth0 packets $((before + 50))
 }
@@ -209,11 +209,20 @@ congest() {
 	start_flood iperf3 --client 10.2.0.2 --port 5201 --parallel 4 --time 60
 	eventually tcp_has_begun
 	# Not iperf3, which opens a UDP flow with one datagram and never repeats it.
-	start_flood socat -u -b 300 /dev/zero UDP-SENDTO:10.2.0.2:9
+	start_flood nice -n -10 socat -u -b 300 /dev/zero UDP-SENDTO:10.2.0.2:9
 	eventually has_received office desk packets $((flood_start + 2000))
 	meter "$1" >readings.json
 	at desk xargs --arg-file /run/floods kill
 	wait "${floods[@]}" || true
 	jq --slurp --argjson rate "$(link_rate)" 'transpose | map(.[1] - .[0]) | (.[0] * $rate / 8) as $room
 		| {load: (.[1] / $room), fill: (.[2] / $room)}' readings.json >congestion.json
+}
+
+# The calls begin before the congestion and end after it, so that iperf3 can exchange its reports. 3,000 of their packets
+# are sent while the link is metered.
+calls_through_congestion() {
+	start_calls 12
+	congest 6
+	wait "$calls"
+	holds calls.json ".start | .timestamp.timesecs + .test_start.duration > $(jq --slurp 'last[0]' readings.json)"
 }

@@ -9,13 +9,10 @@ load two-sites
 setup() { sites_setup; }
 teardown() { sites_teardown; }
 
-# The calls begin before the congestion and end after it, so that iperf3 can exchange its reports.
-calls_through_congestion() {
-	start_calls 7
-	congest 4
-	wait "$calls"
+calls_meet_a_full_link() {
+	calls_through_congestion
 	holds congestion.json '.load > 3 and .fill > 0.8'
-	holds calls.json '.end.sum.packets > 3000'
+	holds calls.json '.end.sum.packets > 5000'
 	echo "# $(jq -c '.end.sum | {packets, lost_packets}' calls.json) $(jq -c . congestion.json)" >&3
 }
 
@@ -23,15 +20,15 @@ phones_connect() { at pbx ping -c 1 -W 1 192.168.20.2; }
 
 @test "calls lose under 0.1% while plain TCP and UDP offer three times the link" {
 	sites_up
-	calls_through_congestion
-	holds calls.json '.end.sum.lost_percent < 0.1'
+	calls_meet_a_full_link
+	holds calls.json '.end.sum.lost_packets < 3000 * 0.001'
 	box_is office '.gateway.peers[0].sent.reserved > 3000 and any(.links[]; .sent.kernel_refused > 0)'
 }
 
 @test "without admission the same calls lose at least 3%" {
 	sed -i '/^rate = /a settings.admission = false' network.toml
 	sites_up
-	calls_through_congestion
+	calls_meet_a_full_link
 	holds calls.json '.end.sum.lost_percent >= 3'
 }
 
