@@ -19,6 +19,7 @@ setup_file() {
 	fulmar key-server init --dir server --as 64496 --prefix 127.0.0.0/8 --address 127.0.0.1:30260 --state-dir "$PWD/state"
 	fulmar key-server enrol --config server/fulmar.toml --out host host
 	fulmar account new --keystore keystore
+	jq --compact-output . keystore >misplaced
 	sign_topology 1 'client=127.0.0.1 other=127.0.0.2 third=127.0.0.3' 'client-other client-third'
 	relay_table client other '[overlay.peers.third]' "listen = '127.0.0.1:7004'" "token = 'token'" "url = 'http://127.0.0.1:7005'" |
 		write_config client
@@ -36,13 +37,21 @@ refused() {
 		fail "fulmar ${*:2}: expected \"$1\", and got status $status: ${message:0:2000}"
 }
 
-# limited FILE BYTES ARGUMENT...: fulmar names the file and the limit, whether the file is endless or only huge.
+# tells_no_key ARGUMENT...: whether fulmar fails or not.
+tells_no_key() {
+	[[ $(at client "${capped[@]}" fulmar "$@" 2>&1) != *"$(jq --raw-output '.[0][2:22]' misplaced)"* ]] ||
+		fail "fulmar $* printed a private key"
+}
+
+# limited FILE BYTES ARGUMENT...: fulmar names the file and the limit, whether the file is endless or only huge. It does not
+# quote a keystore that stands in the file's place.
 limited() {
 	local status=0
 	mkdir -p "$(dirname "$1")"
 	[[ ! -e $1 ]] || mv "$1" original
 	ln -s /dev/zero "$1" && refused "${1##*/}*[!0-9]$2 bytes" "${@:3}" &&
-		rm "$1" && truncate --size=64G "$1" && refused "${1##*/}*[!0-9]$2 bytes" "${@:3}" || status=1
+		rm "$1" && truncate --size=64G "$1" && refused "${1##*/}*[!0-9]$2 bytes" "${@:3}" &&
+		cp misplaced "$1" && tells_no_key "${@:3}" || status=1
 	rm "$1"
 	[[ ! -e original ]] || mv original "$1"
 	return $status
@@ -139,6 +148,8 @@ repeated() { yes "$2" | head -n "$1" | tr -d '\n'; }
 @test "standard input" {
 	refused "standard input is larger than the limit of $MiB bytes" glwp allocation </dev/zero
 	refused "line 1: it is longer than the limit of $MiB bytes" trace --jsonl </dev/zero
+	tells_no_key glwp allocation <misplaced
+	tells_no_key trace --jsonl <misplaced
 }
 
 @test "deep nesting" {
@@ -232,7 +243,7 @@ posted() {
 }
 
 @test "the ledger's port" {
-	start client ledger "${capped[@]}" fulmar ledger --store ledger.db
+	start client ledger "${capped[@]}" --nofile=1024 fulmar ledger --store ledger.db
 	eventually at client fulmar account fund --keystore keystore
 	cut_off TCP:127.0.0.1:9000 'POST /v2/gas HTTP/1.1\r\nLong: '
 	[[ $(posted 127.0.0.1:9000/v2/gas $((2 * MiB + 1)) --header 'Content-Type: application/json') == 413 ]]

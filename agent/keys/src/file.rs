@@ -142,6 +142,19 @@ pub struct JsonFormat {
     pub access: Access,
 }
 
+/// JSON that begins as a keystore does.
+#[derive(Debug, thiserror::Error)]
+#[error("it is a list of strings, as a keystore is; check that this is the right file")]
+pub struct ListOfStrings;
+
+/// Goes before a parser of other JSON, whose error would quote the first private key.
+pub fn refuse_keystore(json: &[u8]) -> Result<(), ListOfStrings> {
+    match json.trim_ascii_start() {
+        [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"\"") => Err(ListOfStrings),
+        _ => Ok(()),
+    }
+}
+
 impl JsonFormat {
     /// Reads a file, refusing another version before it looks at anything else. `T` must ignore `version`.
     pub fn load<T: DeserializeOwned>(&self, path: &Path) -> Result<T, FileError> {
@@ -178,7 +191,8 @@ impl JsonFormat {
     }
 
     fn parse<T: DeserializeOwned>(&self, path: &Path, text: &str) -> Result<T, FileError> {
-        serde_json::from_str(text)
-            .map_err(|error| Problem::Invalid { name: self.name, cause: error.to_string() }.at(path))
+        let invalid = |cause| Problem::Invalid { name: self.name, cause }.at(path);
+        refuse_keystore(text.as_bytes()).map_err(|error| invalid(error.to_string()))?;
+        serde_json::from_str(text).map_err(|error| invalid(error.to_string()))
     }
 }

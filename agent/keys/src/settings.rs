@@ -6,6 +6,8 @@ use toml_parser::lexer::TokenKind::{Dot, LeftCurlyBracket, LeftSquareBracket};
 
 /// Two bytes can open a table, and each table takes over a kilobyte.
 const MAX_TABLES: usize = 65_536;
+/// Longer than any key at the top level of our files, and shorter than a private key.
+const MAX_TOP_NAME: usize = 32;
 
 /// What is wrong with a TOML text. It never quotes a line, which would print a key file that was given by mistake.
 #[derive(Debug, thiserror::Error)]
@@ -31,10 +33,14 @@ pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, TomlError> {
     let line = |error: &toml::de::Error| error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
     let document = toml::Deserializer::parse(text)
         .map_err(|error| TomlError::Syntax { line: line(&error), message: error.message().into() })?;
-    serde_path_to_error::deserialize(document).map_err(|error| TomlError::Value {
-        line: line(error.inner()),
-        key: error.path().to_string(),
-        message: error.inner().message().into(),
+    serde_path_to_error::deserialize(document).map_err(|error| {
+        let (key, message) = match error.path().iter().next() {
+            None => ("top level".into(), error.inner().message()),
+            // A keystore on one line is a table's header, with the private key for its name.
+            Some(first) if first.to_string().len() > MAX_TOP_NAME => ("top level".into(), "no key has so long a name"),
+            Some(_) => (error.path().to_string(), error.inner().message()),
+        };
+        TomlError::Value { line: line(error.inner()), key, message: message.into() }
     })
 }
 
@@ -65,5 +71,22 @@ mod tests {
             assert!(!refusal(text).contains("c2VjcmV0"));
             assert!(toml::from_str::<BTreeMap<String, u8>>(text).unwrap_err().to_string().contains("c2VjcmV0"));
         }
+    }
+
+    #[test]
+    fn a_keystore_on_one_line_is_not_quoted() {
+        #[derive(Debug, serde::Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct File {
+            #[serde(rename = "serial")]
+            _serial: u8,
+        }
+        let refusal = |text: &str| from_toml::<File>(text).unwrap_err().to_string();
+        let secret = "c2VjcmV0".repeat(5);
+        let keystore = format!("[\"{secret}\"]");
+        assert_eq!(refusal(&keystore), "line 1: top level: no key has so long a name");
+        assert!(toml::from_str::<File>(&keystore).unwrap_err().message().contains(&secret));
+        assert!(refusal("cereal = 1").contains("unknown field `cereal`"));
+        assert_eq!(refusal(""), "line 1: top level: missing field `serial`");
     }
 }

@@ -121,7 +121,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 fn read_allocation() -> anyhow::Result<Bandwidth> {
     let text = io::read_to_string(io::stdin().take(MAX_INPUT + 1)).context("cannot read standard input")?;
     ensure!(text.len() as u64 <= MAX_INPUT, "standard input is larger than the limit of {MAX_INPUT} bytes");
-    let hops: Vec<HopValues> = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+    let text = text.trim_start_matches('\u{feff}');
+    fulmar_keys::file::refuse_keystore(text.as_bytes()).context("standard input")?;
+    let hops: Vec<HopValues> = serde_json::from_str(text)
         .context("standard input is no list like [{\"div\": 100, \"m\": 40, \"con\": 80}], in whole bit/s")?;
     ensure!(hops.len() <= MAX_HOPS, "there are {} hops, and the limit is {MAX_HOPS}", hops.len());
     Ok(gma::allocation(&hops)?.bandwidth)

@@ -18,8 +18,6 @@ pub enum Error {
     NoLab(PathBuf),
     #[error("{} cannot hold the routers' sockets: choose a --dir of at most {MAX_DIR_BYTES} bytes of UTF-8", .0.display())]
     UnusableDir(PathBuf),
-    #[error("{} has version {version}, which is unknown: use the fulmar that made this lab", path.display())]
-    UnknownVersion { path: PathBuf, version: u32 },
     #[error("this lab has no {what} {name:?}: choose one of {known}")]
     UnknownName { what: &'static str, name: String, known: String },
     #[error("there is no path from {from} to {to}: link their ASes in the network file")]

@@ -1,26 +1,24 @@
 //! What a lab holds, written down for the commands that come after `up`.
 
-use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use fulmar_keys::file::read_bytes;
+use fulmar_keys::file::{Access, JsonFormat};
 use fulmar_wire::{Bandwidth, IsdAs, ScionSocketAddr};
 use serde::{Deserialize, Serialize};
 
-use super::error::{Doing, Error};
+use super::error::Error;
 use super::layout::Layout;
 use super::wiring;
 use crate::network::{Engine, Name};
 use crate::plan::{Plan, PlannedPath, cabling};
 
-const VERSION: u32 = 1;
-const SIZE_LIMIT: u64 = 64 << 20;
+const FORMAT: JsonFormat = JsonFormat { name: "lab inventory", version: 1, limit: 64 << 20, access: Access::Public };
 
 /// The nodes, queues and paths of a lab.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Inventory {
-    version: u32,
+    version: u64,
     /// Every router and host.
     pub nodes: Vec<NodeEntry>,
     /// Both directions of every rated link.
@@ -131,7 +129,7 @@ impl Inventory {
             file: layout.path_file(planned),
         });
         Self {
-            version: VERSION,
+            version: FORMAT.version,
             nodes: nodes.collect(),
             queues: queues.flatten().collect(),
             paths: paths.collect(),
@@ -140,23 +138,13 @@ impl Inventory {
     }
 
     pub(super) fn of_hosts(nodes: Vec<NodeEntry>) -> Self {
-        Self { version: VERSION, nodes, queues: Vec::new(), paths: Vec::new(), market: None }
+        Self { version: FORMAT.version, nodes, queues: Vec::new(), paths: Vec::new(), market: None }
     }
 
     pub(super) fn load(layout: &Layout) -> Result<Self, Error> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let path = layout.inventory();
-        let reading = format!("read {}", path.display());
-        let json = match read_bytes(&path, SIZE_LIMIT) {
-            Err(error) if error.is_not_found() => return Err(Error::NoLab(layout.root().into())),
-            other => other.map_err(|error| io::Error::other(error.problem)).doing(&reading)?,
-        };
-        match serde_json::from_slice::<Versioned>(&json).doing(&reading)?.version {
-            VERSION => serde_json::from_slice(&json).doing(&reading),
-            version => Err(Error::UnknownVersion { path, version }),
+        match FORMAT.load(&layout.inventory()) {
+            Err(error) if error.is_not_found() => Err(Error::NoLab(layout.root().into())),
+            other => Ok(other?),
         }
     }
 }

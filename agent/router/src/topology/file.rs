@@ -26,9 +26,10 @@ pub struct Topology {
 
 impl Topology {
     pub fn parse(text: &str) -> Result<Self, Fault> {
-        let fault = |key: &str, error: &serde_json::Error| {
+        let fault = |key: &str, error: &dyn std::error::Error| {
             (if key.is_empty() { "top level" } else { key }.to_owned(), error.to_string())
         };
+        fulmar_keys::file::refuse_keystore(text.as_bytes()).map_err(|error| fault("", &error))?;
         let mut json = serde_json::Deserializer::from_str(text);
         let file = serde_path_to_error::deserialize(&mut json).map_err(|error| {
             // The root shows as ".", and a key that could not be read as "?".

@@ -92,6 +92,7 @@ pub fn trace_lines(build: Build) -> anyhow::Result<()> {
 
 fn parse(line: &[u8]) -> anyhow::Result<Case> {
     ensure!(line.len() as u64 <= LINE_LIMIT, "it is longer than the limit of {LINE_LIMIT} bytes");
+    fulmar_keys::file::refuse_keystore(line)?;
     let mut json = serde_json::Deserializer::from_slice(line);
     let case = serde_path_to_error::deserialize(&mut json)?;
     json.end().context("put each case on a line of its own")?;
