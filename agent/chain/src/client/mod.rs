@@ -107,8 +107,17 @@ impl Client {
             }
             request(self.rpc.clone()).await
         };
+        self.call_once(action, attempts).await
+    }
+
+    /// Makes a request within the time-out.
+    async fn call_once<T>(
+        &self,
+        action: &'static str,
+        request: impl Future<Output = Result<Response<T>, Status>>,
+    ) -> Result<T, Error> {
         let late = |_| Err(Status::deadline_exceeded(format!("no answer within {:?}", self.config.timeout)));
-        let answer = timeout(self.config.timeout, attempts).await.unwrap_or_else(late);
+        let answer = timeout(self.config.timeout, request).await.unwrap_or_else(late);
         answer.map(Response::into_inner).map_err(|status| Error::Rpc {
             action,
             url: self.config.url.clone(),

@@ -83,14 +83,15 @@ impl Client {
         Ok((receipt, used.computation_cost().saturating_add(used.storage_cost())))
     }
 
-    /// Hands a transaction to the network, which runs the same bytes only once however often they come.
+    /// Hands a transaction to the network, which runs the same bytes only once however often they come. It is sent once:
+    /// only the caller knows whether there is still time to repeat it.
     pub(crate) async fn execute(&self, signed: &SignedTransaction) -> Result<Executed, Error> {
-        let request = &proto::ExecuteTransactionRequest::new(in_bcs(&signed.transaction))
+        let request = proto::ExecuteTransactionRequest::new(in_bcs(&signed.transaction))
             .with_signatures(signed.signatures.iter().cloned().map(Into::into).collect())
             .with_read_mask(mask());
-        let ask =
-            |mut rpc: sui_rpc::Client| async move { rpc.execution_client().execute_transaction(request.clone()).await };
-        Executed::read(signed.transaction.digest(), self.call("send a transaction", ask).await?.transaction())
+        let mut rpc = self.rpc.clone();
+        let answer = self.call_once("send a transaction", rpc.execution_client().execute_transaction(request)).await?;
+        Executed::read(signed.transaction.digest(), answer.transaction())
     }
 
     /// A transaction, if the node knows that it ran.

@@ -1,6 +1,8 @@
 //! A payment is made once, whatever is lost.
 
 use std::collections::HashSet;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::time::{Duration, SystemTime};
 
 use fulmar_chain::hummingbird::Deployment;
@@ -119,8 +121,10 @@ fn in_an_hour() -> u64 {
 async fn the_senders_own_clock_ends_a_transactions_time_where_the_nodes_stands_still() {
     for (offset, paid) in [("0s", SUI), ("2h", 0)] {
         let world = World::with(Options { time: fulmar_ledger::Time::Manual(1000), ..Options::default() }).await;
-        let outcome = world.wallet().send(payment(SUI).send_before(in_an_hour(), offset.parse().unwrap())).await;
-        assert_eq!(matches!(outcome, Err(Error::Failed(failure)) if failure.cause == Cause::Abandoned), paid == 0);
+        let journal = || world.wallet().journal::<()>("desk");
+        drop(journal().prepare(payment(SUI).send_before(in_an_hour(), offset.parse().unwrap()), ()).await.unwrap());
+        let outcome = journal().recover().await.unwrap().remove(0).outcome;
+        assert_eq!(outcome.err().map(|failure| failure.cause), (paid == 0).then_some(Cause::Abandoned));
         assert_eq!(world.paid().await, paid);
     }
 }
@@ -137,6 +141,27 @@ async fn a_transaction_is_not_sent_again_after_its_time() {
         let outcome = world.wallet().journal::<()>("desk").recover().await.unwrap().remove(0).outcome;
         assert_eq!(outcome.err().map(|failure| failure.cause), (paid == 0).then_some(Cause::Abandoned));
         assert_eq!((world.proxy.transactions(), world.paid().await), (sent, paid));
+    }
+}
+
+#[tokio::test]
+async fn a_lost_request_is_repeated_only_if_its_time_did_not_end_meanwhile() {
+    for (left_ms, sent, paid) in [(1, 2, SUI), (0, 1, 0)] {
+        let limit = in_an_hour();
+        let time = fulmar_ledger::Time::Manual(limit - 1000);
+        let world = World::with(Options { time, ..Options::default() }).await;
+        let (mut tx, wallet) = (payment(SUI), world.wallet());
+        world.proxy.cut(Cut::Request);
+        let mut sending = pin!(wallet.send(tx.send_before(limit, ClockOffset::default())));
+        // The clock moves before the sender can learn of the cut.
+        let outcome = poll_fn(|context| {
+            if world.proxy.cuts() > 0 {
+                world.ledger.set_time(limit - left_ms).unwrap();
+            }
+            sending.as_mut().poll(context)
+        });
+        assert_eq!(outcome.await.is_ok(), paid > 0);
+        assert_eq!((world.proxy.transactions().len(), world.paid().await), (sent, paid));
     }
 }
 
