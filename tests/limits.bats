@@ -29,29 +29,24 @@ teardown_file() { internet_down; }
 
 setup() { cd "$scratch" || return; }
 
-# refused TEXT ARGUMENT...: fulmar fails by itself with TEXT, which is a pattern, in a short message.
+# refused TEXT ARGUMENT...: fulmar fails by itself with TEXT, which is a pattern, in a short message without the private key.
 refused() {
 	local status=0 message
 	message=$(at client "${capped[@]}" fulmar "${@:2}" 2>&1) || status=$?
+	[[ $message != *"$(jq --raw-output '.[0][2:22]' "$scratch/misplaced")"* ]] || fail "fulmar ${*:2} printed a private key" || return
 	[[ $status == [12] && $message == *$1* && ${#message} -lt 2000 ]] ||
 		fail "fulmar ${*:2}: expected \"$1\", and got status $status: ${message:0:2000}"
 }
 
-# tells_no_key ARGUMENT...: whether fulmar fails or not.
-tells_no_key() {
-	[[ $(at client "${capped[@]}" fulmar "$@" 2>&1) != *"$(jq --raw-output '.[0][2:22]' misplaced)"* ]] ||
-		fail "fulmar $* printed a private key"
-}
-
-# limited FILE BYTES ARGUMENT...: fulmar names the file and the limit, whether the file is endless or only huge. It does not
-# quote a keystore that stands in the file's place.
+# limited FILE BYTES ARGUMENT...: fulmar names the file and the limit, whether the file is endless or only huge. It also refuses
+# a keystore that stands in another file's place.
 limited() {
 	local status=0
 	mkdir -p "$(dirname "$1")"
 	[[ ! -e $1 ]] || mv "$1" original
 	ln -s /dev/zero "$1" && refused "${1##*/}*[!0-9]$2 bytes" "${@:3}" &&
 		rm "$1" && truncate --size=64G "$1" && refused "${1##*/}*[!0-9]$2 bytes" "${@:3}" &&
-		cp misplaced "$1" && tells_no_key "${@:3}" || status=1
+		cp misplaced "$1" && { [[ $1 == keystore ]] || refused "@(${1##*/}|TLS certificate and key)" "${@:3}"; } || status=1
 	rm "$1"
 	[[ ! -e original ]] || mv original "$1"
 	return $status
@@ -110,6 +105,12 @@ repeated() { yes "$2" | head -n "$1" | tr -d '\n'; }
 	limited ca.pem $MiB account show --keystore keystore --url https://127.0.0.1:9 --ca-file ca.pem
 	limited root.trc $MiB roots set root.trc --keystore keystore
 	limited event 480 topic publish "$somebody" --file event --keystore keystore
+	jq --raw-output '.[0]' keystore >bare
+	for file in keystore misplaced bare; do
+		refused "$file: it is a keystore" topic publish "$somebody" --file "$file" --keystore keystore
+	done
+	echo '["no key"]' >list
+	refused 127.0.0.1:9 topic publish "$somebody" --file list --keystore keystore --url http://127.0.0.1:9
 	limited tls.pem $MiB ledger --store ledger.db --tls-cert tls.pem --tls-key server/server.key
 	limited tls.key $MiB ledger --store ledger.db --tls-cert server/server.pem --tls-key tls.key
 	router_with '[chain]' 'keystore = "../keystore"' '[issuer]' 'certificate = "as.pem"'
@@ -148,8 +149,8 @@ repeated() { yes "$2" | head -n "$1" | tr -d '\n'; }
 @test "standard input" {
 	refused "standard input is larger than the limit of $MiB bytes" glwp allocation </dev/zero
 	refused "line 1: it is longer than the limit of $MiB bytes" trace --jsonl </dev/zero
-	tells_no_key glwp allocation <misplaced
-	tells_no_key trace --jsonl <misplaced
+	refused 'as a keystore is' glwp allocation <misplaced
+	refused 'as a keystore is' trace --jsonl <misplaced
 }
 
 @test "deep nesting" {

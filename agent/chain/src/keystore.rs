@@ -97,18 +97,28 @@ impl fmt::Debug for Keystore {
 impl Keystore {
     /// Reads a keystore. A file that is missing or blank has no keys.
     pub fn load(path: &Path) -> Result<Self, Error> {
-        let invalid =
-            |cause| FileError { path: path.into(), problem: Problem::Invalid { name: "Sui keystore", cause } };
         let text = Zeroizing::new(match file::read_text(path, MAX_FILE_BYTES) {
             Err(error) if error.is_not_found() => String::new(),
             other => other?,
         });
+        Self::parse(path, &text)
+    }
+
+    /// Whether a file's content is a keystore with a key in it.
+    pub fn recognises(content: &[u8]) -> bool {
+        let text = Zeroizing::new(String::from_utf8_lossy(content).into_owned());
+        Self::parse(Path::new(""), text.trim_start_matches('\u{feff}')).is_ok_and(|it| !it.accounts.is_empty())
+    }
+
+    fn parse(path: &Path, text: &str) -> Result<Self, Error> {
+        let invalid =
+            |cause| FileError { path: path.into(), problem: Problem::Invalid { name: "Sui keystore", cause } };
         let entries: Zeroizing<Vec<String>> = Zeroizing::new(match text.trim() {
             "" => Vec::new(),
             // What `sui keytool export` shows, saved alone.
             key if Account::decode(key).is_some() => vec![key.to_owned()],
             // The parser's own message can quote a key.
-            _ => serde_json::from_str(&text).map_err(|error| {
+            _ => serde_json::from_str(text).map_err(|error| {
                 invalid(format!("expected a JSON list of keys (line {}, column {})", error.line(), error.column()))
             })?,
         });

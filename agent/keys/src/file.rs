@@ -147,7 +147,7 @@ pub struct JsonFormat {
 #[error("it is a list of strings, as a keystore is; check that this is the right file")]
 pub struct ListOfStrings;
 
-/// Goes before a parser of other JSON, whose error would quote the first private key.
+/// Goes before what would give a private key away, such as a parser of other JSON, whose error quotes the first one.
 pub fn refuse_keystore(json: &[u8]) -> Result<(), ListOfStrings> {
     match json.trim_ascii_start() {
         [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"\"") => Err(ListOfStrings),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use fulmar_chain::signet::{Event, Published, Reader, Topic};
-use fulmar_chain::{Address, Tx};
+use fulmar_chain::{Address, Keystore, Tx};
 use fulmar_keys::file::read_bytes;
 use serde_json::{Value, json};
 
@@ -63,7 +63,11 @@ impl Data {
     fn read(self) -> anyhow::Result<Vec<u8>> {
         let data = match (self.hex, self.file) {
             (Some(digits), _) => hex::decode(digits.trim()).context("--hex")?,
-            (_, Some(file)) => read_bytes(&file, Event::MAX_DATA as u64)?,
+            (_, Some(file)) => {
+                let data = read_bytes(&file, Event::MAX_DATA as u64)?;
+                ensure!(!Keystore::recognises(&data), "{}: it is a keystore, and events are public", file.display());
+                data
+            }
             _ => self.text.unwrap_or_default().into_bytes(),
         };
         ensure!(data.len() <= Event::MAX_DATA, "the data has {} bytes, and {} fit", data.len(), Event::MAX_DATA);

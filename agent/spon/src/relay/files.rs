@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use fulmar_keys::file::{Access, Existing, JsonFormat, read_text};
+use fulmar_keys::file::{Access, Existing, JsonFormat, read_text, refuse_keystore};
 use fulmar_wire::UnixTime;
 use serde::{Deserialize, Serialize};
 
@@ -76,6 +76,7 @@ impl Files {
             }
             let token = read_text(&config.token, TOKEN_LIMIT).map_err(|error| fault(format!("{key}.token"), error))?;
             let token = token.trim().to_owned();
+            refuse_keystore(token.as_bytes()).map_err(|error| fault(format!("{key}.token"), error))?;
             if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
                 return Err(fault(format!("{key}.token"), "the file must hold one word of ASCII").into());
             }
