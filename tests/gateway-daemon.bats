@@ -60,7 +60,10 @@ both_are() { peer_status alice | holds /dev/stdin "$1" && peer_status bob | hold
 # The first path takes some rounds of beaconing.
 await_both() { patience=60 eventually both_are "$1"; }
 
-pings_return() { on alice ping -c 20 -i 0.02 -W 5 192.168.2.1 | grep ' 20 received'; }
+# One at a time: once it has a reply, ping ignores -W and waits only about an interval for the last.
+pings_return() {
+	for _ in {1..20}; do on alice ping -c 1 -W 5 192.168.2.1 >ping.log || fail "$(<ping.log)" || return; done
+}
 
 @test "gateways that start before the daemons carry reserved pings" {
 	grant_all first 2mbit
