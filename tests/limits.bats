@@ -46,7 +46,7 @@ limited() {
 	[[ ! -e $1 ]] || mv "$1" original
 	ln -s /dev/zero "$1" && refused "${1##*/}*[!0-9]$2 bytes" "${@:3}" &&
 		rm "$1" && truncate --size=64G "$1" && refused "${1##*/}*[!0-9]$2 bytes" "${@:3}" &&
-		cp misplaced "$1" && { [[ $1 == keystore ]] || refused "@(${1##*/}|TLS certificate and key)" "${@:3}"; } || status=1
+		cp misplaced "$1" && { [[ $1 == keystore ]] || refused "${1##*/}" "${@:3}"; } || status=1
 	rm "$1"
 	[[ ! -e original ]] || mv original "$1"
 	return $status

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::Context;
 use fulmar_chain::Address;
 use fulmar_keys::file;
 use fulmar_ledger::{Error, Ledger, Options, Time, Tls};
@@ -66,7 +67,8 @@ fn read_pem(path: &Path) -> anyhow::Result<Vec<u8>> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let tls = match args.tls_cert.as_ref().zip(args.tls_key.as_ref()) {
+    let tls_files = args.tls_cert.zip(args.tls_key);
+    let tls = match &tls_files {
         Some((certificate, key)) => Some(Tls { certificate: read_pem(certificate)?, key: read_pem(key)? }),
         None => None,
     };
@@ -82,9 +84,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     tracing_subscriber::fmt().with_writer(io::stderr).init();
     block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let ledger = match Ledger::spawn(options) {
-            started @ Err(Error::Tls(_) | Error::NotAStore(_) | Error::OtherAdmin(_)) => started.or_bad_input(),
-            started => started.map_err(Into::into),
+        let ledger = match (Ledger::spawn(options), tls_files) {
+            (started @ Err(Error::Tls(_)), Some((certificate, key))) => {
+                started.context(format!("{} and {}", certificate.display(), key.display())).or_bad_input()
+            }
+            (started @ Err(Error::NotAStore(_) | Error::OtherAdmin(_)), _) => started.or_bad_input(),
+            (started, _) => started.map_err(Into::into),
         }?;
         announce(&ledger, args.json)?;
         tokio::select! {
