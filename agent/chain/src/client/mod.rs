@@ -107,11 +107,11 @@ impl Client {
             }
             request(self.rpc.clone()).await
         };
-        self.call_once(action, attempts).await
+        self.answer_to(action, attempts).await
     }
 
-    /// Makes a request within the time-out.
-    async fn call_once<T>(
+    /// Waits for the answer to a request, until the time-out.
+    async fn answer_to<T>(
         &self,
         action: &'static str,
         request: impl Future<Output = Result<Response<T>, Status>>,

@@ -90,7 +90,7 @@ impl Client {
             .with_signatures(signed.signatures.iter().cloned().map(Into::into).collect())
             .with_read_mask(mask());
         let mut rpc = self.rpc.clone();
-        let answer = self.call_once("send a transaction", rpc.execution_client().execute_transaction(request)).await?;
+        let answer = self.answer_to("send a transaction", rpc.execution_client().execute_transaction(request)).await?;
         Executed::read(signed.transaction.digest(), answer.transaction())
     }
 
