@@ -4,6 +4,7 @@
 
 bats_require_minimum_version 1.5.0
 load helpers
+load ip
 load upstream
 
 teardown() { lab_teardown; }
@@ -60,10 +61,7 @@ both_are() { peer_status alice | holds /dev/stdin "$1" && peer_status bob | hold
 # The first path takes some rounds of beaconing.
 await_both() { patience=60 eventually both_are "$1"; }
 
-# One at a time: once it has a reply, ping ignores -W and waits only about an interval for the last.
-pings_return() {
-	for _ in {1..20}; do on alice ping -c 1 -W 5 192.168.2.1 >ping.log || fail "$(<ping.log)" || return; done
-}
+pings_return() { ping_count=20 pings alice 192.168.2.1 -W 5; }
 
 @test "gateways that start before the daemons carry reserved pings" {
 	grant_all first 2mbit

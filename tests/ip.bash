@@ -58,9 +58,12 @@ tcp_rate() {
 	iperf "$1" "$2" --congestion cubic --omit 1 --time "${@:3}" | jq --exit-status .end.sum_received.bits_per_second
 }
 
-# pings FROM ADDRESS [OPTION]...: five of five are answered.
+# pings FROM ADDRESS [OPTION]...: all of $ping_count are answered, or five of five. Each has its own process, because ping
+# ignores -W once it has a reply.
 pings() {
-	for _ in 1 2 3 4 5; do on "$1" ping -n -c 1 -W 2 "${@:3}" "$2" >/dev/null || fail "$1 cannot ping ${*:2}" || return; done
+	for _ in $(seq "${ping_count:-5}"); do
+		on "$1" ping -n -c 1 -W 2 "${@:3}" "$2" >/dev/null || fail "$1 cannot ping ${*:2}" || return
+	done
 }
 
 # round_trip FROM ADDRESS: the mean of twenty pings, in milliseconds.

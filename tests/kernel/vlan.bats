@@ -4,6 +4,7 @@
 
 bats_require_minimum_version 1.5.0
 load ../helpers
+load ../ip
 load trunk
 
 setup() { lab_setup; }
@@ -61,7 +62,7 @@ other_vlans_are_not_held_back() {
 	for node in near far; do add_vlan $node ext1 11; done
 	on near ip address add 192.0.2.1/24 dev ext1.11
 	on far ip address add 192.0.2.2/24 dev ext1.11
-	[[ $(on near ping -n -q -c 20 -i 0.1 -W 10 192.0.2.2) == *' 20 received'* ]]
+	ping_count=20 pings near 192.0.2.2 -W 10
 }
 
 @test "admission holds on a VLAN, and leaves the other VLANs alone" {
