@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # A reserved flow survives a flood that ruins the same flow without its reservation. These tests count packets;
 # scripts/bench-flood times the same scenarios.
+# shellcheck disable=SC2154 # scenarios.bash sets variables.
 
 load helpers
 load scenarios
@@ -8,20 +9,17 @@ load scenarios
 setup() { lab_setup; }
 teardown() { lab_teardown; }
 
-# The flow really offered its rate, and the flood three times the link's.
-was_loaded() { holds "$1" '.offered_bps > 8e6 and .load >= 3'; }
+survived() { holds "$1" '.loss < 0.001'; }
 
-survived() { was_loaded "$1" && holds "$1" '.loss < 0.001'; }
-
-suffered() { was_loaded "$1" && holds "$1" '.loss >= 0.03'; }
+suffered() { holds "$1" '.loss >= 0.03'; }
 
 @test "a reservation protects a flow from a flood on 100 Mbit/s" {
 	fast_link
 
-	flow >unreserved.json
+	flow_until "$in_a_flood" >unreserved.json
 	suffered unreserved.json
 
-	flow --reservation alice.res >reserved.json
+	flow_until "$in_a_flood" --reservation alice.res >reserved.json
 	survived reserved.json
 	# The flood was turned away at the router, so the real queue never overflowed.
 	holds reserved.json '.queue_drops == 0'
@@ -31,7 +29,7 @@ suffered() { was_loaded "$1" && holds "$1" '.loss >= 0.03'; }
 @test "without admission, priority protects nothing" {
 	fast_link settings.admission=false
 
-	flow --reservation alice.res >reserved.json
+	flow_until "$in_a_flood" --reservation alice.res >reserved.json
 	suffered reserved.json
 	holds reserved.json '.queue_drops > 0'
 	link_is transit 2 '.sent.priority > 0 and .sent.refused == 0'
@@ -41,10 +39,10 @@ suffered() { was_loaded "$1" && holds "$1" '.loss >= 0.03'; }
 	small_packets
 	changes=$(bfd_changes transit)
 
-	flow >unreserved.json
+	flow_until "$in_a_flood" >unreserved.json
 	suffered unreserved.json
 
-	flow --reservation alice.res >reserved.json
+	flow_until "$in_a_flood" --reservation alice.res >reserved.json
 	survived reserved.json
 	never_flapped transit "$changes"
 }
@@ -52,10 +50,10 @@ suffered() { was_loaded "$1" && holds "$1" '.loss >= 0.03'; }
 @test "a reservation holds on a sold-out link where the others send minimal packets" {
 	sold_out
 
-	flow >unreserved.json
+	flow_until "$in_a_flood" >unreserved.json
 	suffered unreserved.json
 
-	flow --reservation alice.res >reserved.json
+	flow_until "$in_a_flood" --reservation alice.res >reserved.json
 	survived reserved.json
 	link_is transit 4 '.reasons.reserved > 10000'
 }
@@ -63,10 +61,10 @@ suffered() { was_loaded "$1" && holds "$1" '.loss >= 0.03'; }
 @test "a reservation holds on a sold-out link where the others pad their packets" {
 	sold_out --padding 400
 
-	flow >unreserved.json
+	flow_until "$in_a_flood" >unreserved.json
 	suffered unreserved.json
 
-	flow --reservation alice.res >reserved.json
+	flow_until "$in_a_flood" --reservation alice.res >reserved.json
 	survived reserved.json
 	link_is transit 4 '.reasons.padded > 0 and .reasons.reserved == null'
 }

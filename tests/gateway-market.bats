@@ -36,8 +36,7 @@ buys() {
 }
 
 @test "the demo buys a path, and a flow on it loses nothing through a flood and a renewal" {
-	# shellcheck disable=SC2154 # helpers.bash sets it.
-	"${ahead[@]}" fulmar demo market --json >demo.json 2>story.txt || fail "$(cat story.txt demo.json)"
+	flood_demo market
 	holds demo.json '.ok and .listings > 0 and .delivered == 3 and .purchases_in_flood > 0 and .spent_mist > 0'
 	holds demo.json '.reserved.sent > 1000 and .reserved.received == .reserved.sent'
 	holds demo.json '.unreserved.received < 0.97 * .unreserved.sent'

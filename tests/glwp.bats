@@ -45,8 +45,7 @@ is_guaranteed() {
 }
 
 @test "the demo holds a guarantee across four ASes through a flood that ruins the same flow without it" {
-	# shellcheck disable=SC2154 # helpers.bash sets it.
-	"${ahead[@]}" fulmar demo glwp --json >demo.json 2>story.txt || fail "$(cat story.txt demo.json)"
+	flood_demo glwp
 	holds demo.json '.ok and .ases == 4 and .guaranteed.sent > 100 and .guaranteed.loss < 0.001 and .unprotected.loss >= 0.03'
 	holds demo.json '.guaranteed | .load >= 3 and (.others | length == 2 and min >= 0.9)'
 	grep -q 'limits the path' story.txt

@@ -54,6 +54,15 @@ eventually() {
 # shellcheck disable=SC2016
 ahead=(setsid sh -c '[ ! -e /proc/self/autogroup ] || echo -10 >/proc/self/autogroup; exec "$@"' -)
 
+# flood_demo NAME: runs it into demo.json and story.txt. If it finds that the machine was too busy, it gets two more tries.
+flood_demo() {
+	for _ in 1 2 3; do
+		"${ahead[@]}" fulmar demo "$1" --json >demo.json 2>story.txt && return
+		grep -q 'try again when the machine is less busy' story.txt || break
+	done
+	fail "$(cat story.txt demo.json)"
+}
+
 # Goes before an `ip` that loads an object. Without a BPF file system at the usual place, it would write into any that it
 # finds, such as another suite's, or mount one on the machine.
 # shellcheck disable=SC2016,SC2034
@@ -115,9 +124,9 @@ serve() {
 
 # Sets `client` to the command line of a perf client. $cpu, if set, is where it runs and so where its packets are
 # forwarded, and $path_file replaces the shortest path. Its priority keeps its rate up on a busy machine,
-# and with $is_flood also against other sessions.
+# and with $comes_first also against other sessions.
 client_command() {
-	client=(${is_flood:+"${ahead[@]}"} fulmar lab exec "$1" nice -n -10 ${cpu:+taskset --cpu-list "$cpu"} fulmar perf client --json
+	client=(${comes_first:+"${ahead[@]}"} fulmar lab exec "$1" nice -n -10 ${cpu:+taskset --cpu-list "$cpu"} fulmar perf client --json
 		"$(fulmar lab address "$2" --port $perf_port)" --path "${path_file:-$(fulmar lab path "$1" "$2")}" "${@:3}")
 }
 

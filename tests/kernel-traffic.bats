@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # What the kernel itself sends or routes into a rated link is admitted as best effort. These tests count packets.
+# shellcheck disable=SC2154 # helpers.bash and scenarios.bash set variables.
 
 bats_require_minimum_version 1.5.0
 load helpers
@@ -26,13 +27,13 @@ udp_flood() {
 	eventually has_more_than victim 1000
 }
 
-reserved_flow() { flow --reservation alice.res >reserved.json; }
+reserved_flow() { flow_until "$at_rate" --reservation alice.res >reserved.json; }
 
 is_protected() {
 	local before
 	before=$(kernel_refused)
 	reserved_flow
-	holds reserved.json '.offered_bps > 8e6 and .received == .sent and .queue_drops == 0'
+	holds reserved.json '.received == .sent and .queue_drops == 0'
 	# More than the link's rate was turned away meanwhile.
 	link_is transit 2 ".sent.kernel_refused - $before > 4 * $(jq .sent reserved.json)"
 }
@@ -41,7 +42,7 @@ is_ruined_without_the_filter() {
 	configure transit links.2 kernel_traffic false
 	fulmar lab reload transit
 	reserved_flow
-	holds reserved.json '.offered_bps > 8e6 and .loss >= 0.03 and .queue_drops > 0'
+	holds reserved.json '.loss >= 0.03 and .queue_drops > 0'
 }
 
 # filters: those on the limited link's egress, one on each line as `PRIORITY KIND PROGRAM`.
@@ -87,7 +88,7 @@ has_only() { [[ $(filters) == "$1" ]] || fail "filters: $(filters)"; }
 
 	fulmar lab stop --kill transit
 	reserved_flow
-	holds reserved.json '.offered_bps > 8e6 and .received == .sent and .queue_drops == 0'
+	holds reserved.json '.received == .sent and .queue_drops == 0'
 
 	fulmar lab start transit
 	has_our_filter
@@ -128,7 +129,6 @@ has_only() { [[ $(filters) == "$1" ]] || fail "filters: $(filters)"; }
 # Mallory floods an address in transit's AS that transit's kernel routes out by the limited link.
 flood_a_false_local_host() {
 	on transit ip route add 10.9.9.9 via "$(address_on site ext1)"
-	# shellcheck disable=SC2154 # helpers.bash sets it.
 	background mallory flood.log "${ahead[@]}" nice -n -10 fulmar perf client 1-ff00:0:110,10.9.9.9:31000 \
 		--path "$(fulmar lab path mallory transit)" --rate 160mbit --size 1200 --time 1m
 	eventually link_is transit 3 '.received > 2000'
@@ -138,8 +138,8 @@ flood_a_false_local_host() {
 	plain_link
 	flood_a_false_local_host
 
-	reserved_flow
-	holds reserved.json '.load >= 3 and .received == .sent and .queue_drops == 0'
+	flow_until "$in_a_flood" --reservation alice.res >reserved.json
+	holds reserved.json '.received == .sent and .queue_drops == 0'
 	link_is transit 2 '.sent.kernel > 100'
 	is_ruined_without_the_filter
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # A reservation earns priority for its rate, during its time, for its holder, and for nothing else.
+# shellcheck disable=SC2154 # scenarios.bash sets variables.
 
 load helpers
 load scenarios
@@ -7,9 +8,10 @@ load scenarios
 setup() { lab_setup; }
 teardown() { lab_teardown; }
 
-# A third of the packets had priority, and the rest arrived as best effort. scripts/bench-flood holds the share to 5%.
+# A third of the packets had priority, and the rest arrived as best effort. Only the upper bound goes by the clock, since a
+# pause of the machine lowers every rate. scripts/bench-flood holds the share to 5%.
 was_policed() {
-	holds "$1" '.offered > 2.5 and .share > 0.8 and .share < 1.2'
+	holds "$1" '.share < 1.2 and .priority > 0.8 * .sent / 3 and .demoted > .priority'
 	holds "$1" '.priority + .demoted == .sent and .over_rate == .demoted and .received >= 0.999 * .sent'
 }
 
@@ -53,12 +55,12 @@ arrives_as() {
 	disown
 	eventually link_is transit 2 '.sent.refused > 0'
 
-	flow >unreserved.json
+	flow_until "$at_rate" >unreserved.json
 	holds unreserved.json '.loss >= 0.03'
 
 	refused=$(link_status transit 2 | jq .sent.refused)
-	flow --reservation alice.res >reserved.json
-	holds reserved.json '.offered_bps > 8e6 and .received == .sent'
+	flow_until "$at_rate" --reservation alice.res >reserved.json
+	holds reserved.json '.received == .sent'
 	link_is transit 2 ".sent.refused > $refused + 1000"
 }
 

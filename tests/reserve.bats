@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # `fulmar reserve` against real issuers, a ledger and routers.
-# shellcheck disable=SC2154 # bats sets $stderr.
+# shellcheck disable=SC2154 # bats sets $stderr, and scenarios.bash $in_a_flood.
 
 bats_require_minimum_version 1.5.0
 load helpers
@@ -59,10 +59,10 @@ refused() {
 	jq '.hops |= .[:3]' bought.json >there.json
 	hold there.json
 	flood 100mbit 1200
-	flow >unreserved.json
-	holds unreserved.json '.load >= 3 and .loss >= 0.03'
-	path_file=path.json flow "${held[@]}" >reserved.json
-	holds reserved.json '.load >= 3 and .offered_bps > 8e6 and .loss < 0.001'
+	flow_until "$in_a_flood" >unreserved.json
+	holds unreserved.json '.loss >= 0.03'
+	path_file=path.json flow_until "$in_a_flood" "${held[@]}" >reserved.json
+	holds reserved.json '.loss < 0.001'
 	link_is transit 2 ".sent.priority == $(jq .sent reserved.json)"
 }
 

@@ -45,7 +45,7 @@ bottleneck() {
 # flood RATE SIZE: returns once it is arriving. It ends with the lab, or after a minute.
 flood() {
 	serve victim
-	is_flood=1 start_sending mallory victim --rate "$1" --size "$2" --time 1m >/dev/null
+	comes_first=1 start_sending mallory victim --rate "$1" --size "$2" --time 1m >/dev/null
 	disown
 	eventually link_is transit 3 '.received > 2000'
 }
@@ -77,6 +77,24 @@ observe() {
 
 # flow [OPTION]...: alice's 10 Mbit/s to bob.
 flow() { observe send alice bob --rate 10mbit --size 1200 --time "${flow_seconds}s" "$@"; }
+
+# What a flow's report shows if alice really offered her rate, and if also the flood was three times the link's.
+at_rate='.offered_bps > 8e6'
+# shellcheck disable=SC2034
+in_a_flood="$at_rate and .load >= 3"
+
+# flow_until CONDITION [OPTION]...: senders do not make up for a pause of the machine, so this sends up to five flows, until
+# one meets a condition on what was offered. The packets and drops that it reports are those of all, so no loss is forgotten.
+flow_until() {
+	: >tries.jsonl
+	for _ in 1 2 3 4 5; do
+		comes_first=1 flow "${@:2}" >try.json && cat try.json >>tries.jsonl || return
+		! holds try.json "$1" 2>/dev/null || break
+	done
+	holds try.json "$1" || return
+	jq --slurp '{sent: map(.sent) | add, received: map(.received) | add, queue_drops: map(.queue_drops) | add}
+		| .loss = 1 - .received / .sent' tries.jsonl
+}
 
 no_flow() { observe sleep "$flow_seconds"; }
 

@@ -171,6 +171,8 @@ has_received() { (($(received "$1" "$2" "$3") > $4)); }
 start_calls() {
 	local before
 	iperf_server phone $voice_port
+	# After a pause of the machine iperf3 sends all that it owes at once, far above the reservation. Phones do not.
+	at pbx tc qdisc replace dev eth0 root tbf rate 1mbit burst 2k limit 1m
 	before=$(received phone eth0 packets)
 	at pbx "${ahead[@]}" nice -n -10 iperf3 --client 192.168.20.2 --port $voice_port --udp --length 172 --bitrate 688k \
 		--time "$1" --json >calls.json 3>&- &

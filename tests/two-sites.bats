@@ -111,6 +111,6 @@ phones_connect() { at pbx ping -c 1 -W 1 192.168.20.2; }
 }
 
 @test "the gateway demo shows iperf3 and ping getting through a flood" {
-	"${ahead[@]}" fulmar demo gateway --json >demo.json
+	flood_demo gateway
 	holds demo.json '.ok and .goodput_bps >= 0.75 * .reservation_bps and .goodput_bps > 3 * .unreserved.ip_bps'
 }
