@@ -106,8 +106,10 @@ repeated() { yes "$2" | head -n "$1" | tr -d '\n'; }
 	limited root.trc $MiB roots set root.trc --keystore keystore
 	limited event 480 topic publish "$somebody" --file event --keystore keystore
 	jq --raw-output '.[0]' keystore >bare
-	for file in keystore misplaced bare; do
-		refused "$file: it is a keystore" topic publish "$somebody" --file "$file" --keystore keystore
+	sed 's/]/,/' misplaced >damaged
+	echo "KEY=$(<bare)" >settings
+	for file in keystore misplaced bare damaged settings; do
+		refused "$file: it holds a private key" topic publish "$somebody" --file "$file" --keystore keystore
 	done
 	echo '["no key"]' >list
 	refused 127.0.0.1:9 topic publish "$somebody" --file list --keystore keystore --url http://127.0.0.1:9

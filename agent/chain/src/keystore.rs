@@ -64,6 +64,12 @@ impl Account {
         SimpleKeypair::from_base64(&Zeroizing::new(BASE64_STANDARD.encode(&*bytes))).ok().map(Self::from)
     }
 
+    /// Whether any word of `content` reads as a private key, as in a keystore that is whole or damaged.
+    pub fn has_key_in(content: &[u8]) -> bool {
+        let words = content.split(|byte| !byte.is_ascii_alphanumeric() && !b"+/".contains(byte));
+        words.filter_map(|word| str::from_utf8(word).ok()).any(|word| Self::decode(word).is_some())
+    }
+
     /// The account's address.
     pub fn address(&self) -> Address {
         self.address
@@ -101,16 +107,6 @@ impl Keystore {
             Err(error) if error.is_not_found() => String::new(),
             other => other?,
         });
-        Self::parse(path, &text)
-    }
-
-    /// Whether a file's content is a keystore with a key in it.
-    pub fn recognises(content: &[u8]) -> bool {
-        let text = Zeroizing::new(String::from_utf8_lossy(content).into_owned());
-        Self::parse(Path::new(""), text.trim_start_matches('\u{feff}')).is_ok_and(|it| !it.accounts.is_empty())
-    }
-
-    fn parse(path: &Path, text: &str) -> Result<Self, Error> {
         let invalid =
             |cause| FileError { path: path.into(), problem: Problem::Invalid { name: "Sui keystore", cause } };
         let entries: Zeroizing<Vec<String>> = Zeroizing::new(match text.trim() {
@@ -118,7 +114,7 @@ impl Keystore {
             // What `sui keytool export` shows, saved alone.
             key if Account::decode(key).is_some() => vec![key.to_owned()],
             // The parser's own message can quote a key.
-            _ => serde_json::from_str(text).map_err(|error| {
+            _ => serde_json::from_str(&text).map_err(|error| {
                 invalid(format!("expected a JSON list of keys (line {}, column {})", error.line(), error.column()))
             })?,
         });

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use fulmar_chain::signet::{Event, Published, Reader, Topic};
-use fulmar_chain::{Address, Keystore, Tx};
+use fulmar_chain::{Account, Address, Tx};
 use fulmar_keys::file::read_bytes;
 use serde_json::{Value, json};
 
@@ -65,7 +65,11 @@ impl Data {
             (Some(digits), _) => hex::decode(digits.trim()).context("--hex")?,
             (_, Some(file)) => {
                 let data = read_bytes(&file, Event::MAX_DATA as u64)?;
-                ensure!(!Keystore::recognises(&data), "{}: it is a keystore, and events are public", file.display());
+                ensure!(
+                    !Account::has_key_in(&data),
+                    "{}: it holds a private key, and events are public",
+                    file.display()
+                );
                 data
             }
             _ => self.text.unwrap_or_default().into_bytes(),
