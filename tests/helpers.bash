@@ -54,11 +54,13 @@ eventually() {
 # shellcheck disable=SC2016
 ahead=(setsid sh -c '[ ! -e /proc/self/autogroup ] || echo -10 >/proc/self/autogroup; exec "$@"' -)
 
-# flood_demo NAME: runs it into demo.json and story.txt. If it finds that the machine was too busy, it gets two more tries.
+# flood_demo NAME: runs it into demo.json and story.txt. If it finds that the machine was too busy, and its protected flow
+# lost nothing, it gets two more tries.
 flood_demo() {
 	for _ in 1 2 3; do
 		"${ahead[@]}" fulmar demo "$1" --json >demo.json 2>story.txt && return
 		grep -q 'try again when the machine is less busy' story.txt || break
+		holds demo.json '.reserved // .guaranteed | .received == .sent' || break
 	done
 	fail "$(cat story.txt demo.json)"
 }

@@ -84,7 +84,7 @@ at_rate='.offered_bps > 8e6'
 in_a_flood="$at_rate and .load >= 3"
 
 # flow_until CONDITION [OPTION]...: senders do not make up for a pause of the machine, so this sends up to five flows, until
-# one meets a condition on what was offered. The packets and drops that it reports are those of all, so no loss is forgotten.
+# one meets a condition on what was offered. It reports the packets and drops of all, and the worst loss of any.
 flow_until() {
 	: >tries.jsonl
 	for _ in 1 2 3 4 5; do
@@ -92,8 +92,8 @@ flow_until() {
 		! holds try.json "$1" 2>/dev/null || break
 	done
 	holds try.json "$1" || return
-	jq --slurp '{sent: map(.sent) | add, received: map(.received) | add, queue_drops: map(.queue_drops) | add}
-		| .loss = 1 - .received / .sent' tries.jsonl
+	jq --slurp '{sent: map(.sent) | add, received: map(.received) | add, queue_drops: map(.queue_drops) | add,
+		loss: map(.loss) | max}' tries.jsonl
 }
 
 no_flow() { observe sleep "$flow_seconds"; }
