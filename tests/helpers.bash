@@ -36,8 +36,11 @@ fail() {
 
 # holds FILE CONDITION [JQ OPTION]...: the JSON in FILE meets a condition written in jq.
 holds() {
+	local json
+	json=$(cat "$1") || return
 	# With `input`, an empty file fails; jq 1.6 would otherwise call it a success.
-	jq --exit-status --null-input "${@:3}" "input | ($2)" "$1" >/dev/null || fail "$1 does not meet: $2 ${*:3}"$'\n'"$(jq -c . "$1")"
+	jq --exit-status --null-input "${@:3}" "input | ($2)" <<<"$json" >/dev/null ||
+		fail "$1 does not meet: $2 ${*:3}"$'\n'"$(jq -c . <<<"$json")"
 }
 
 # eventually COMMAND...: tries a command until it succeeds, for up to $patience seconds, or 20.
