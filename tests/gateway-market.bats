@@ -71,11 +71,14 @@ buys() {
 }
 
 @test "without its ledger, and then its budget, it uses what it holds, falls back loudly and recovers" {
-	# The first lease costs 6 SUI, and a second does not fit.
+	# The first lease costs 6 SUI, less any second that is over by the time it is bought. Another does not fit.
 	gateways price=72000000000
 	buys alice bob 5mbit 10s "8 SUI" 17s
 	eventually is_protected alice
 	eventually is_troubled budget
+	local spent
+	spent=$(router_status alice | jq .gateway.budget.spent_mist)
+	((spent > 4000000000 && spent < 8000000000))
 
 	fulmar lab stop ledger --kill
 	restart alice --kill
@@ -90,7 +93,7 @@ buys() {
 
 	fulmar lab start ledger
 	eventually is_troubled budget
-	gateway_is alice '.budget.spent_mist > 6e9 and .budget.spent_mist < 8e9 and .peers[0].buying.purchases == 0'
+	gateway_is alice ".budget.spent_mist == $spent and .peers[0].buying.purchases == 0"
 	eventually is_protected alice
 	has_logged alice "buying works again"
 }
