@@ -57,13 +57,15 @@ eventually() {
 # shellcheck disable=SC2016
 ahead=(setsid sh -c '[ ! -e /proc/self/autogroup ] || echo -10 >/proc/self/autogroup; exec "$@"' -)
 
-# flood_demo NAME: runs it into demo.json and story.txt. If it finds that the machine was too busy, and its protected flow
-# lost nothing, it gets two more tries.
+# flood_demo NAME [PROGRAM]: runs it into demo.json and story.txt, and sets `demo_lab` to its lab. If it finds that the
+# machine was too busy, it gets two more tries. A demo that counts a protected flow's packets reports their loss before that.
 flood_demo() {
 	for _ in 1 2 3; do
-		"${ahead[@]}" fulmar demo "$1" --json >demo.json 2>story.txt && return
+		"${ahead[@]}" "${2:-fulmar}" demo "$1" --json >demo.json 2>story.txt 3>&- &
+		# shellcheck disable=SC2034
+		demo_lab=/run/fulmar-demo.$!
+		wait $! && return
 		grep -q 'try again when the machine is less busy' story.txt || break
-		holds demo.json '.reserved // .guaranteed | .received == .sent' || break
 	done
 	fail "$(cat story.txt demo.json)"
 }

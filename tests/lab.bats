@@ -165,13 +165,12 @@ start_slow_up() {
 
 @test "the flood demo shows its point from a binary outside the checkout" {
 	install "$(command -v fulmar)" installed
-	# shellcheck disable=SC2154 # helpers.bash sets it.
-	"${ahead[@]}" ./installed demo flood --json >demo.json 2>story 3>&- &
-	other=/run/fulmar-demo.$!
-	wait $! || fail "$(<story)"
+	flood_demo flood ./installed
 
 	holds demo.json '.ok and .unreserved.loss >= 0.03 and .reserved.loss < 0.001 and .reserved.load >= 3'
-	grep "Alice lost $(jq '.unreserved | .sent - .received' demo.json) of" story
+	grep "Alice lost $(jq '.unreserved | .sent - .received' demo.json) of" story.txt
+	# shellcheck disable=SC2154 # flood_demo sets it.
+	other=$demo_lab
 	is_gone "$other"
 }
 

@@ -193,12 +193,12 @@ impl Measurement {
 impl Findings for Flood {
     fn shortfall(&self) -> Option<String> {
         let load = self.unreserved.load.min(self.reserved.load);
-        if load < MIN_LOAD {
+        if self.reserved.loss >= MAX_RESERVED_LOSS {
+            Some(format!("with a reservation the flow still lost {:.2}%", 100.0 * self.reserved.loss))
+        } else if load < MIN_LOAD {
             Some(format!("the flood was only {load:.1} times the link's rate; try again when the machine is less busy"))
         } else if self.unreserved.loss < MIN_UNRESERVED_LOSS {
             Some(format!("without a reservation the flow lost only {:.2}%", 100.0 * self.unreserved.loss))
-        } else if self.reserved.loss >= MAX_RESERVED_LOSS {
-            Some(format!("with a reservation the flow still lost {:.2}%", 100.0 * self.reserved.loss))
         } else {
             None
         }
@@ -219,5 +219,6 @@ mod tests {
         assert!(shortfall(2.0, 0.7, 0.0).unwrap().contains("only 2.0 times"));
         assert!(shortfall(4.0, 0.01, 0.0).unwrap().contains("lost only 1.00%"));
         assert!(shortfall(4.0, 0.7, 0.002).unwrap().contains("still lost 0.20%"));
+        assert!(shortfall(2.0, 0.7, 0.002).unwrap().contains("still lost 0.20%"));
     }
 }

@@ -119,12 +119,12 @@ impl Findings for Glwp {
             (self.unprotected.load.min(self.guaranteed.load), &self.unprotected, &self.guaranteed);
         let used =
             with.others.iter().copied().fold(with.flow.received_bps as f64 / self.guarantee_bps as f64, f64::min);
-        if load < MIN_LOAD {
+        if with.flow.loss >= MAX_RESERVED_LOSS {
+            Some(format!("with the guarantee the flow still lost {:.2}%", 100.0 * with.flow.loss))
+        } else if load < MIN_LOAD {
             Some(format!("the flood was only {load:.1} times the link's rate; try again when the machine is less busy"))
         } else if without.flow.loss < MIN_UNRESERVED_LOSS {
             Some(format!("without the guarantee the flow lost only {:.2}%", 100.0 * without.flow.loss))
-        } else if with.flow.loss >= MAX_RESERVED_LOSS {
-            Some(format!("with the guarantee the flow still lost {:.2}%", 100.0 * with.flow.loss))
         } else if used < MIN_USE {
             Some(format!(
                 "a source delivered only {:.0}% of its guarantee; try again when the machine is less busy",
@@ -151,6 +151,7 @@ mod tests {
         assert!(shortfall(2.0, 0.7, 0.0, 1.0).unwrap().contains("only 2.0 times"));
         assert!(shortfall(4.0, 0.01, 0.0, 1.0).unwrap().contains("lost only 1.00%"));
         assert!(shortfall(4.0, 0.7, 0.002, 1.0).unwrap().contains("still lost 0.20%"));
+        assert!(shortfall(2.0, 0.7, 0.002, 1.0).unwrap().contains("still lost 0.20%"));
         assert!(shortfall(4.0, 0.7, 0.0, 0.5).unwrap().contains("only 50%"));
     }
 }

@@ -259,14 +259,14 @@ impl Count {
 impl Findings for Market {
     fn shortfall(&self) -> Option<String> {
         let Self { load, reserved, unreserved, .. } = *self;
-        if load < MIN_LOAD {
+        if reserved.received != reserved.sent {
+            Some(format!("with a reservation only {} of {} packets arrived", reserved.received, reserved.sent))
+        } else if load < MIN_LOAD {
             Some(format!("the flood was only {load:.1} times the link's rate; try again when the machine is less busy"))
         } else if unreserved.loss() < MIN_UNRESERVED_LOSS {
             Some(format!("without a reservation the flow lost only {:.2}%", 100.0 * unreserved.loss()))
         } else if self.purchases_in_flood == 0 || self.seconds_past_lease == 0 {
             Some("the flow never came to a lease that was bought in the flood".into())
-        } else if reserved.received != reserved.sent {
-            Some(format!("with a reservation only {} of {} packets arrived", reserved.received, reserved.sent))
         } else {
             None
         }
@@ -299,5 +299,6 @@ mod tests {
         assert!(shortfall(4.0, 4950, 1, 5000).unwrap().contains("lost only 1.00%"));
         assert!(shortfall(4.0, 1000, 0, 5000).unwrap().contains("never came to a lease"));
         assert!(shortfall(4.0, 1000, 1, 4999).unwrap().contains("4999 of 5000"));
+        assert!(shortfall(2.0, 1000, 1, 4999).unwrap().contains("4999 of 5000"));
     }
 }
