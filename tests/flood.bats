@@ -9,9 +9,9 @@ load scenarios
 setup() { lab_setup; }
 teardown() { lab_teardown; }
 
-survived() { holds "$1" '.loss < 0.001'; }
+survived() { holds "$1" '.worst_loss < 0.001'; }
 
-suffered() { holds "$1" '.loss >= 0.03'; }
+suffered() { holds "$1" '.last.loss >= 0.03'; }
 
 @test "a reservation protects a flow from a flood on 100 Mbit/s" {
 	fast_link
@@ -31,7 +31,7 @@ suffered() { holds "$1" '.loss >= 0.03'; }
 
 	flow_until "$in_a_flood" --reservation alice.res >reserved.json
 	suffered reserved.json
-	holds reserved.json '.queue_drops > 0'
+	holds reserved.json '.last.queue_drops > 0'
 	link_is transit 2 '.sent.priority > 0 and .sent.refused == 0'
 }
 

@@ -78,7 +78,7 @@ buys() {
 	eventually is_troubled budget
 	local spent
 	spent=$(router_status alice | jq .gateway.budget.spent_mist)
-	((spent > 4000000000 && spent < 8000000000))
+	((spent > 4900000000 && spent < 8000000000))
 
 	fulmar lab stop ledger --kill
 	restart alice --kill

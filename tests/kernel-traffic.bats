@@ -42,7 +42,7 @@ is_ruined_without_the_filter() {
 	configure transit links.2 kernel_traffic false
 	fulmar lab reload transit
 	reserved_flow
-	holds reserved.json '.loss >= 0.03 and .queue_drops > 0'
+	holds reserved.json '.last | .loss >= 0.03 and .queue_drops > 0'
 }
 
 # filters: those on the limited link's egress, one on each line as `PRIORITY KIND PROGRAM`.

@@ -56,7 +56,7 @@ arrives_as() {
 	eventually link_is transit 2 '.sent.refused > 0'
 
 	flow_until "$at_rate" >unreserved.json
-	holds unreserved.json '.loss >= 0.03'
+	holds unreserved.json '.last.loss >= 0.03'
 
 	refused=$(link_status transit 2 | jq .sent.refused)
 	flow_until "$at_rate" --reservation alice.res >reserved.json

@@ -60,9 +60,9 @@ refused() {
 	hold there.json
 	flood 100mbit 1200
 	flow_until "$in_a_flood" >unreserved.json
-	holds unreserved.json '.loss >= 0.03'
+	holds unreserved.json '.last.loss >= 0.03'
 	path_file=path.json flow_until "$in_a_flood" "${held[@]}" >reserved.json
-	holds reserved.json '.loss < 0.001'
+	holds reserved.json '.worst_loss < 0.001'
 	link_is transit 2 ".sent.priority == $(jq .sent reserved.json)"
 }
 

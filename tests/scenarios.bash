@@ -84,16 +84,18 @@ at_rate='.offered_bps > 8e6'
 in_a_flood="$at_rate and .load >= 3"
 
 # flow_until CONDITION [OPTION]...: senders do not make up for a pause of the machine, so this sends up to five flows, until
-# one meets a condition on what was offered. It reports the packets and drops of all, and the worst loss of any.
+# one meets a condition on what was offered. It reports the packets and drops of all, and the worst loss of any, so that no
+# try hides a loss. Damage is judged by `last`, the flow that met the condition.
 flow_until() {
+	local try
 	: >tries.jsonl
-	for _ in 1 2 3 4 5; do
+	for try in 1 2 3 4 5; do
 		comes_first=1 flow "${@:2}" >try.json && cat try.json >>tries.jsonl || return
-		! holds try.json "$1" 2>/dev/null || break
+		holds try.json "$1" 2>unmet.txt && break
+		((try < 5)) || fail "$(<unmet.txt)" || return
 	done
-	holds try.json "$1" || return
 	jq --slurp '{sent: map(.sent) | add, received: map(.received) | add, queue_drops: map(.queue_drops) | add,
-		loss: map(.loss) | max}' tries.jsonl
+		worst_loss: map(.loss) | max, last: last}' tries.jsonl
 }
 
 no_flow() { observe sleep "$flow_seconds"; }
