@@ -108,7 +108,9 @@ repeated() { yes "$2" | head -n "$1" | tr -d '\n'; }
 	jq --raw-output '.[0]' keystore >bare
 	sed 's/]/,/' misplaced >damaged
 	echo "KEY=$(<bare)" >settings
-	for file in keystore misplaced bare damaged settings; do
+	# Some writers of JSON escape each slash.
+	printf '["AP%s"]' "$(printf '\\/%.0s' {1..42})" >escaped
+	for file in keystore misplaced bare damaged settings escaped; do
 		refused "$file: it holds a private key" topic publish "$somebody" --file "$file" --keystore keystore
 	done
 	echo '["no key"]' >list

@@ -66,8 +66,9 @@ impl Account {
 
     /// Whether any word of `content` reads as a private key, as in a keystore that is whole or damaged.
     pub fn has_key_in(content: &[u8]) -> bool {
-        let words = content.split(|byte| !byte.is_ascii_alphanumeric() && !b"+/".contains(byte));
-        words.filter_map(|word| str::from_utf8(word).ok()).any(|word| Self::decode(word).is_some())
+        // JSON may escape a slash.
+        let text = Zeroizing::new(String::from_utf8_lossy(content).replace("\\/", "/"));
+        text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c)).any(|word| Self::decode(word).is_some())
     }
 
     /// The account's address.
