@@ -14,6 +14,7 @@ lab_setup() {
 # Ends whatever still runs in the lab too.
 lab_teardown() {
 	rm -f "$scratch/steady.on"
+	[[ ! -v demo_lab ]] || fulmar lab down --dir "$demo_lab"
 	cd / && fulmar lab down 2>/dev/null && rm -rf "$scratch"
 }
 
@@ -62,7 +63,6 @@ ahead=(setsid sh -c '[ ! -e /proc/self/autogroup ] || echo -10 >/proc/self/autog
 flood_demo() {
 	for _ in 1 2 3; do
 		"${ahead[@]}" "${2:-fulmar}" demo "$1" --json >demo.json 2>story.txt 3>&- &
-		# shellcheck disable=SC2034
 		demo_lab=/run/fulmar-demo.$!
 		wait $! && return
 		grep -q 'try again when the machine is less busy' story.txt || break
