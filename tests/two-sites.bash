@@ -207,14 +207,14 @@ congest() {
 	local flood_start floods=()
 	iperf_server server 5201
 	flood_start=$(received office desk packets)
-	at desk tc qdisc add dev eth0 root tbf rate "$((6 * $(link_rate)))bit" burst 64k limit 10m
+	at desk tc qdisc replace dev eth0 root tbf rate "$((6 * $(link_rate)))bit" burst 64k limit 10m
 	start_flood iperf3 --client 10.2.0.2 --port 5201 --parallel 4 --time 60
 	eventually tcp_has_begun
 	# Not iperf3, which opens a UDP flow with one datagram and never repeats it.
 	start_flood nice -n -10 socat -u -b 300 /dev/zero UDP-SENDTO:10.2.0.2:9
 	eventually has_received office desk packets $((flood_start + 2000))
 	meter "$1" >readings.json
-	at desk xargs --arg-file /run/floods kill
+	at desk sh -c 'xargs kill </run/floods && rm /run/floods'
 	wait "${floods[@]}" || true
 	jq --slurp --argjson rate "$(link_rate)" 'transpose | map(.[1] - .[0]) | (.[0] * $rate / 8) as $room
 		| {load: (.[1] / $room), fill: (.[2] / $room)}' readings.json >congestion.json

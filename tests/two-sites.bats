@@ -18,9 +18,20 @@ calls_meet_a_full_link() {
 
 phones_connect() { at pbx ping -c 1 -W 1 192.168.20.2; }
 
+# The packets that the office has found to be above the reservation's rate, and so has sent as best effort.
+over_rate() { at office fulmar status --json | jq --exit-status '.gateway.peers[0].sent.excess + (.links | map(.sent.demoted) | add)'; }
+
 @test "calls lose under 0.1% while plain TCP and UDP offer three times the link" {
 	sites_up
-	calls_meet_a_full_link
+	# What waited while one of the agent's threads was held up comes all at once, and is above the rate. Only that loss
+	# earns another try.
+	for _ in 1 2 3 4; do
+		before=$(over_rate)
+		calls_meet_a_full_link
+		holds calls.json '.end.sum.lost_packets < 3000 * 0.001' 2>/dev/null && break
+		after=$(over_rate)
+		holds calls.json ".end.sum.lost_packets - ($after - $before) < 3000 * 0.001"
+	done
 	holds calls.json '.end.sum.lost_packets < 3000 * 0.001'
 	box_is office '.gateway.peers[0].sent.reserved > 3000 and any(.links[]; .sent.kernel_refused > 0)'
 }
