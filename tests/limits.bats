@@ -108,10 +108,11 @@ repeated() { yes "$2" | head -n "$1" | tr -d '\n'; }
 	jq --raw-output '.[0]' keystore >bare
 	sed 's/]/,/' misplaced >damaged
 	echo "KEY=$(<bare)" >settings
-	# Some writers of JSON escape each slash.
-	printf '["AP%s"]' "$(printf '\\/%.0s' {1..42})" >escaped
-	for file in keystore misplaced bare damaged settings escaped; do
-		refused "$file: it holds a private key" topic publish "$somebody" --file "$file" --keystore keystore
+	# Some writers of JSON escape each slash, and some each plus.
+	printf '["AP%s"]' "$(printf '\\/%.0s' {1..42})" >slashes
+	printf '["AP%s"]' "$(printf '\\u002B%.0s' {1..42})" >pluses
+	for file in keystore misplaced bare damaged settings slashes pluses; do
+		refused "$file: it holds a private key" topic publish "$somebody" --file "$file" --keystore keystore --url http://127.0.0.1:9
 	done
 	echo '["no key"]' >list
 	refused 127.0.0.1:9 topic publish "$somebody" --file list --keystore keystore --url http://127.0.0.1:9

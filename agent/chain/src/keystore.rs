@@ -66,9 +66,13 @@ impl Account {
 
     /// Whether any word of `content` reads as a private key, as in a keystore that is whole or damaged.
     pub fn has_key_in(content: &[u8]) -> bool {
-        // JSON may escape a slash.
-        let text = Zeroizing::new(String::from_utf8_lossy(content).replace("\\/", "/"));
-        text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c)).any(|word| Self::decode(word).is_some())
+        let parts_words = |c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c);
+        let has_key = |text: &str| text.split(parts_words).any(|word| Self::decode(word).is_some());
+        // JSON may escape any character of a string.
+        let unescape =
+            |inner| serde_json::from_str(&Zeroizing::new(format!("\"{inner}\""))).map(Zeroizing::<String>::new);
+        let text = Zeroizing::new(String::from_utf8_lossy(content).into_owned());
+        has_key(&text) || text.split('"').flat_map(unescape).any(|string| has_key(&string))
     }
 
     /// The account's address.
