@@ -91,15 +91,13 @@ start_all() {
 }
 
 @test "the demo: reflection without the guard, none with it, and signed queries answered throughout" {
-	fulmar demo guard --json >demo.json 2>story.txt 3>&- &
-	demo=$!
-	wait $demo || fail "$(cat story.txt demo.json)"
+	run_demo guard
 	holds demo.json '.ok and .real_addresses and .unguarded.reflected.bytes > 2 * .unguarded.spoofed.bytes'
 	holds demo.json '.drop | .spoofed.packets > 5000 and .reflected.packets == 0 and .unsigned.answered == 0'
 	holds demo.json '.forgeries_refused > 0.4 * .drop.spoofed.packets'
 	holds demo.json 'all(.drop, .default; .signed.answered > 0.999 * .signed.sent)'
 	holds demo.json '.default | .unsigned.answered == 10 and .reflected.bytes <= .spoofed.bytes'
-	[[ ! -e /run/fulmar-demo.$demo ]]
+	[[ ! -e $demo_lab ]]
 }
 
 start_with_clocks_apart() {

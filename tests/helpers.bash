@@ -14,7 +14,6 @@ lab_setup() {
 # Ends whatever still runs in the lab too.
 lab_teardown() {
 	rm -f "$scratch/steady.on"
-	[[ ! -v demo_lab ]] || fulmar lab down --dir "$demo_lab"
 	cd / && fulmar lab down 2>/dev/null && rm -rf "$scratch"
 }
 
@@ -58,16 +57,25 @@ eventually() {
 # shellcheck disable=SC2016
 ahead=(setsid sh -c '[ ! -e /proc/self/autogroup ] || echo -10 >/proc/self/autogroup; exec "$@"' -)
 
-# flood_demo NAME [PROGRAM]: runs it into demo.json and story.txt, and sets `demo_lab` to its lab. If it finds that the
-# machine was too busy, it gets two more tries. A demo that counts a protected flow's packets reports their loss before that.
+# run_demo NAME [COMMAND]...: runs it into demo.json and story.txt, and sets `demo_lab` to its lab. COMMAND must exec a `fulmar`.
+run_demo() {
+	local program=("${@:2}")
+	"${program[@]:-fulmar}" demo "$1" --json >demo.json 2>story.txt 3>&- &
+	demo_lab=/run/fulmar-demo.$!
+	wait $! && return
+	fulmar lab down --dir "$demo_lab" # In case it crashed.
+	fail "$(cat story.txt demo.json)"
+}
+
+# flood_demo NAME [COMMAND]...: the same, ahead of other work. If it finds that the machine was too busy, it gets two more
+# tries. A demo that counts a protected flow's packets reports their loss before that.
 flood_demo() {
+	local program=("${@:2}")
 	for _ in 1 2 3; do
-		"${ahead[@]}" "${2:-fulmar}" demo "$1" --json >demo.json 2>story.txt 3>&- &
-		demo_lab=/run/fulmar-demo.$!
-		wait $! && return
+		run_demo "$1" "${ahead[@]}" "${program[@]:-fulmar}" && return
 		grep -q 'try again when the machine is less busy' story.txt || break
 	done
-	fail "$(cat story.txt demo.json)"
+	return 1
 }
 
 # Goes before an `ip` that loads an object. Without a BPF file system at the usual place, it would write into any that it

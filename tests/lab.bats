@@ -170,7 +170,8 @@ start_slow_up() {
 	holds demo.json '.ok and .unreserved.loss >= 0.03 and .reserved.loss < 0.001 and .reserved.load >= 3'
 	grep "Alice lost $(jq '.unreserved | .sent - .received' demo.json) of" story.txt
 	# shellcheck disable=SC2154 # flood_demo sets it.
-	is_gone "$demo_lab"
+	other=$demo_lab
+	is_gone "$other"
 }
 
 @test "the demo cleans up after Ctrl-C" {

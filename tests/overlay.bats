@@ -26,7 +26,7 @@ start_line() {
 answers() { overlay "$1" ping "$2" --count 5 --interval 1ms --timeout 10s --json "${@:3}" | holds /dev/stdin '.received == 5'; }
 
 @test "the demo: a payment stalls on the direct path, and completes past failed and hostile relays with exact balances" {
-	FULMAR_ILP=$tests/ilp fulmar demo overlay --json >demo.json
+	FULMAR_ILP=$tests/ilp run_demo overlay
 	holds demo.json '.ok and .direct.sent < .amount and .overlay.received == .amount and .dropped > 1000 and .resent > 0'
 }
 

@@ -29,7 +29,7 @@ balance() { account "$1" | jq .balance; }
 standing_is() { role_is alice notifier "any(.witnesses[]; .id == \"$1\" and .standing == \"$2\")"; }
 
 @test "the demo: an honest notifier defeats a false challenge, and a silent one loses its deposit" {
-	fulmar demo witness --json >demo.json 2>story.txt 3>&- || fail "$(cat story.txt demo.json)"
+	run_demo witness
 	holds demo.json '.ok and .honest.notified and .honest.defeated and .honest.proofs > 0'
 	holds demo.json '(.silent.notified | not) and .silent.recipient_gain_mist > .deposit_mist'
 }

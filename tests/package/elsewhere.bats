@@ -10,7 +10,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 # flood_demo_works PROGRAM
 flood_demo_works() {
 	# shellcheck disable=SC2016
-	unshare --mount sh -ec 'mount -t tmpfs none "$1" && cd / && exec "$2" demo flood --json' - "$tests/.." "$1" >demo.json
+	flood_demo flood unshare --mount sh -ec 'mount -t tmpfs none "$0" && cd / && exec "$@"' "$tests/.." "$1"
 	holds demo.json .ok
 }
 
