@@ -18,22 +18,27 @@ calls_meet_a_full_link() {
 
 phones_connect() { at pbx ping -c 1 -W 1 192.168.20.2; }
 
-# The packets that the office has found to be above the reservation's rate, and so has sent as best effort.
-over_rate() { at office fulmar status --json | jq --exit-status '.gateway.peers[0].sent.excess + (.links | map(.sent.demoted) | add)'; }
+# office_counts FILTER: a number from its status.
+office_counts() { at office fulmar status --json | jq --exit-status "$1"; }
+
+# calls_were_clear [EXCUSED]: but for that many packets, they lost under 0.1% of those that met the full link.
+calls_were_clear() { holds calls.json ".end.sum.lost_packets - ${1:-0} < 3000 * 0.001"; }
 
 @test "calls lose under 0.1% while plain TCP and UDP offer three times the link" {
+	reserved='.gateway.peers[0].sent.reserved'
+	over_rate='.gateway.peers[0].sent.excess + (.reasons.over_rate // 0)'
 	sites_up
 	# What waited while one of the agent's threads was held up comes all at once, and is above the rate. Only that loss
 	# earns another try.
 	for _ in 1 2 3 4; do
-		before=$(over_rate)
+		reserved_before=$(office_counts "$reserved")
+		over_rate_before=$(office_counts "$over_rate")
 		calls_meet_a_full_link
-		holds calls.json '.end.sum.lost_packets < 3000 * 0.001' 2>/dev/null && break
-		after=$(over_rate)
-		holds calls.json ".end.sum.lost_packets - ($after - $before) < 3000 * 0.001"
+		calls_were_clear 2>/dev/null && break
+		calls_were_clear "$(office_counts "$over_rate - $over_rate_before")"
 	done
-	holds calls.json '.end.sum.lost_packets < 3000 * 0.001'
-	box_is office '.gateway.peers[0].sent.reserved > 3000 and any(.links[]; .sent.kernel_refused > 0)'
+	calls_were_clear
+	box_is office "$reserved - $reserved_before > 3000 and any(.links[]; .sent.kernel_refused > 0)"
 }
 
 @test "without admission the same calls lose at least 3%" {
