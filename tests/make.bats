@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # What make refuses, what it installs, and how it counts tests. Each test runs a copy of the Makefile and scripts
 # with stand-ins for apt, rustup and the compiler first on PATH, so nothing is really installed or built.
+# shellcheck disable=SC2016 # The stand-ins expand their own arguments.
 
 bats_require_minimum_version 1.5.0
 
@@ -138,6 +139,19 @@ kernel_is() { stand_in uname <<<"case \$1 in -s) echo $1 ;; -r) echo $2 ;; *) ex
 	mkdir -p target/release && mv bin/fulmar target/release/
 	grep -oE 'make demo( DEMO=[a-z]+)?' "$BATS_TEST_DIRNAME/../README.md" | bash -e
 	[[ $(called 'fulmar demo' | cut -d ' ' -f 3 | xargs) == "flood flood gateway market guard witness glwp overlay" ]]
+}
+
+@test "the README's command to install packs what was built, and hands that to apt" {
+	cp -r "$BATS_TEST_DIRNAME"/../{docs,monitoring,packaging} .
+	install -D "${FULMAR:-$BATS_TEST_DIRNAME/../build/fulmar}" target/release/fulmar
+	install -D /dev/stdin .cargo/registry/src/index/crate-1.0.0/LICENSE <<<'A licence'
+	stand_in cargo <<<'if [[ $1 == tree ]]; then echo crate v1.0.0 MIT; else echo cargo 1.95.0; fi'
+	stand_in sudo <<<'exec "$@"'
+	stand_in apt <<<'[[ $# == 2 && $1 == install ]] && dpkg-deb --extract "$2" unpacked'
+	# dpkg-shlibdeps needs the real one.
+	rm bin/dpkg-query
+	grep '^    make deb' "$BATS_TEST_DIRNAME/../README.md" | bash -e
+	[[ $(unpacked/usr/bin/fulmar --version) == "$(target/release/fulmar --version)" ]]
 }
 
 @test "a distribution without clang 19 gets its own clang" {
