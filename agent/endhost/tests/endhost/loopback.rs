@@ -1,7 +1,5 @@
 //! The socket and the perf test, with real packets on loopback.
 
-mod common;
-
 use std::convert::Infallible;
 use std::net::{SocketAddr, UdpSocket};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,6 +9,8 @@ use std::time::{Duration, SystemTime};
 use fulmar_endhost::perf::{Outcome, PerfError, Server, Test};
 use fulmar_endhost::{BATCH_SIZE, FlowError, MAX_PACKET_LEN, ReceiveBatch, SendBatch, Socket};
 use fulmar_wire::{Bandwidth, ClockOffset, IsdAs, Packet, PathType, ScionSocketAddr, UnixTime};
+
+use crate::common;
 
 const SIZE: usize = 500;
 const POLL: Duration = Duration::from_millis(20);

@@ -1,17 +1,17 @@
 //! Building packets, and answering them.
 
-mod common;
 mod spao;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::time::Duration;
 
-use common::reservation;
 use fulmar_endhost::{AsHop, Flow, FlowError, FlowOptions, Path, Reservation, SendBatch};
 use fulmar_wire::{InterfaceId, IsdAs, Packet, PacketStamp, PathType, ScionSocketAddr, UnixTime};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+
+use crate::common::{self, reservation};
 
 const START: u32 = 1_800_000_000;
 const NOW: UnixTime = UnixTime::from_secs(START as u64);

@@ -1,13 +1,13 @@
 //! Path and reservation files.
 
-mod common;
-
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use fulmar_endhost::{Path, Reservation};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
+
+use crate::common;
 
 fn path() -> Path {
     common::path(1_800_000_000, "[fd00::1]:30001".parse().unwrap())

@@ -1,7 +1,5 @@
 //! The sources of paths and reservations.
 
-mod common;
-
 use std::fs;
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
@@ -13,6 +11,8 @@ use fulmar_keys::SecretSchedule;
 use fulmar_wire::{Bandwidth, BandwidthEncoding, InterfaceId, IsdAs, MasterKey, UnixTime};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+
+use crate::common;
 
 const START: u32 = 1_800_000_000;
 const PEER: IsdAs = IsdAs(3);
