@@ -23,6 +23,11 @@ impl IsdAs {
         self.0 & ((1 << 48) - 1)
     }
 
+    /// Whether either part is 0, which stands for any and so is the address of no AS.
+    pub const fn is_wildcard(self) -> bool {
+        self.isd() == 0 || self.asn() == 0
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let (isd, asn) = text.split_once('-')?;
         let group = |digits| u16::from_str_radix(digits, 16).ok().map(u64::from);

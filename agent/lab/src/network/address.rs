@@ -40,6 +40,8 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self, BadAddress> {
         let with_port = |socket: SocketAddr| Self { ip: socket.ip(), port: Some(socket.port()) };
         (text.parse().map(|ip| Self { ip, port: None }).or_else(|_| text.parse().map(with_port)).ok())
+            // As the router will read it.
+            .map(|address| Self { ip: address.ip.to_canonical(), ..address })
             .filter(|Self { ip, port }| !ip.is_unspecified() && !ip.is_multicast() && *port != Some(0))
             .ok_or_else(|| BadAddress(text.into()))
     }

@@ -59,6 +59,8 @@ pub enum Problem {
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
 pub enum Fault {
+    #[error("{0} is a wildcard: give it an isd_as whose ISD and AS are both above 0")]
+    Wildcard(IsdAs),
     #[error("an MTU of {0} is out of range: use {min} to {max}", min = MTUS.start(), max = MTUS.end())]
     Mtu(u16),
     #[error("it is not core and has no parent: set `core = true`, or link it to a parent")]
@@ -129,6 +131,9 @@ fn resolve_as((name, entry): (Name, AsEntry)) -> Result<As, Problem> {
         routers.push(name.clone());
     }
     let problem = |fault| Problem::As { name: name.clone(), fault };
+    if isd_as.is_wildcard() {
+        return Err(problem(Fault::Wildcard(isd_as)));
+    }
     if let Some(node) = addresses.keys().find(|node| !routers.contains(node) && !hosts.contains(node)) {
         return Err(problem(Fault::UnknownNode(node.clone())));
     }

@@ -101,7 +101,7 @@ impl Topology {
 
     fn parse(text: String, path: &Path) -> Result<Self, Fault> {
         let file = file::Topology::parse(&text)?;
-        if file.isd_as.isd() == 0 || file.isd_as.asn() == 0 {
+        if file.isd_as.is_wildcard() {
             return Err(("isd_as".to_owned(), format!("{} is a wildcard; name this AS", file.isd_as)));
         }
         let mut services = BTreeMap::new();
