@@ -52,8 +52,10 @@ vm_start() {
 		"${@:2}" </dev/null &>"$dir/qemu" 3>&- &
 	echo $! >"$dir/pid"
 	disown
-	# The port carries one connection, which all commands share. It ends with QEMU.
+	# The port carries one connection, which all commands share. It ends with QEMU. A command can stall until the next
+	# bytes arrive, so some are sent often.
 	vm_ssh "$1" -N -o ControlMaster=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null \
+		-o ServerAliveInterval=5 -o ServerAliveCountMax=180 \
 		-o ProxyCommand="socat STDIO UNIX-CONNECT:$dir/door,retry=600,interval=0.1" "root@$1" </dev/null &>"$dir/ssh.log" 3>&- &
 	disown
 }
