@@ -1,7 +1,5 @@
 //! The native engines' loop, on ports in memory and the real clock.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::sync::Arc;
@@ -15,41 +13,13 @@ use fulmar_dataplane::{Reason, Settings, Tables};
 use fulmar_wire::{Bandwidth, UNDERLAY_OVERHEAD};
 use nix::poll::{PollFd, PollFlags, poll};
 
+use crate::allocations::ALLOCATIONS;
 use crate::draft::Draft;
 use crate::fixture::*;
 use crate::rig::XDP;
 
 const BUFFERS: u32 = 512;
 const FLOWS: u32 = 64;
-
-thread_local! {
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: the system's allocator does the work.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises hold for it too.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: as above.
-        unsafe { System.alloc_zeroed(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
 
 /// Plays frames once, and keeps those that leave.
 #[derive(Default)]

@@ -3,6 +3,8 @@
 //! Loading the XDP program needs root.
 
 mod admission;
+#[path = "../../../endhost/tests/endhost/allocations.rs"]
+mod allocations;
 mod bursts;
 mod differential;
 mod draft;

@@ -2,8 +2,6 @@
 
 mod spao;
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::time::Duration;
 
 use fulmar_endhost::{AsHop, Flow, FlowError, FlowOptions, Path, Reservation, SendBatch};
@@ -11,6 +9,7 @@ use fulmar_wire::{InterfaceId, IsdAs, Packet, PacketStamp, PathType, ScionSocket
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use crate::allocations::ALLOCATIONS;
 use crate::common::{self, reservation};
 
 const START: u32 = 1_800_000_000;
@@ -114,27 +113,6 @@ fn packets_that_cannot_be_encoded_are_refused() {
     assert_eq!(build(&mut flow, NOW - Duration::from_nanos(1), b""), Err(FlowError::NotStarted(first, NOW)));
     let ended = NOW + Duration::from_secs(600);
     assert_eq!(build(&mut flow, NOW + Duration::from_secs(65_536), b""), Err(FlowError::LongExpired(first, ended)));
-}
-
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: every call goes on unchanged to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises are those that `System` needs.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        unsafe { System.dealloc(pointer, layout) }
-    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The sender library. The tests are modules of one program, so that `--skip` can name a whole file.
 
+mod allocations;
 mod common;
 mod files;
 mod flow;
